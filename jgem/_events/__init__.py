@@ -1,0 +1,1 @@
+"""Event logs as integer ticks: the data that every model reads."""

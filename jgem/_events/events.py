@@ -1,0 +1,189 @@
+"""An event log, held as integer ticks on one timeline."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self, TypeAlias
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._errors import InputError
+from jgem._host import namespace, pad
+from jgem._pytree import Array, pytree, static
+
+Label: TypeAlias = str | int
+
+
+def never(dtype: np.dtype) -> int:
+    """A tick later than any timeline ends. Two such values can be added without overflow."""
+    return (1 << (8 * np.dtype(dtype).itemsize - 2)) - 1
+
+
+def split_origins(origins: Float[Array, "sequence"]) -> Float[Array, "part sequence"]:
+    """Write float64 times as exact sums of three float32, which `jit` cannot truncate."""
+    rest = np.asarray(origins, np.float64)
+    parts = []
+    for _ in range(3):
+        parts.append(rest.astype(np.float32))
+        rest = rest - parts[-1]
+    return np.stack(parts)
+
+
+@pytree
+class Events:
+    """Labelled events in one or more sequences. Build it with `read_events` or a `from_` function.
+
+    The sequences lie end to end on one timeline that begins at tick 0. Sequence `q` holds the
+    events in `(ends[q - 1], ends[q]]` and is observed on `(starts[q], ends[q]]`; its events at or
+    before `starts[q]` are history. Every real sequence takes at least one tick of the timeline.
+    An event at tick `t` sees the state that holds on `(t - 1, t]`.
+
+    Batches and simulations under `jit` are padded: spare events have the tick `never(dtype)` and
+    the code `len(labels)`, and spare sequences start and end where the last real one ends.
+
+    Attributes:
+        ticks: Each event's place on the timeline, sorted; ties are sorted by code.
+        codes: Each event's index into `labels`, as int32.
+        starts: The tick after which each sequence is observed.
+        ends: The last tick of each sequence.
+        origin_parts: `origins`, as `split_origins` writes them.
+        tick: The length of a tick in the user's unit.
+        step: The ticks in one step of the recording clock, or 0 if time is continuous. Ticks are
+            finer than the clock where there is room, so a window may end between two steps.
+        status: `Status.OK`, unless a simulation under `jit` was cut short.
+        labels: The sorted label names. Every label axis follows them.
+        sequences: The sequences' names, or nothing if they are just numbered.
+        dated: Whether times are dates, held as seconds from the Unix epoch.
+        wide: Whether the ticks need 64 bits.
+        notes: What the reader chose or dropped, a line each.
+    """
+
+    ticks: Int[Array, "event"]
+    codes: Int[Array, "event"]
+    starts: Int[Array, "sequence"]
+    ends: Int[Array, "sequence"]
+    origin_parts: Float[Array, "part sequence"]
+    tick: Float[Array, ""]
+    step: Int[Array, ""]
+    status: Int[Array, ""]
+    labels: tuple[Label, ...] = static()
+    sequences: tuple[Label, ...] = static(default=())
+    dated: bool = static(default=False)
+    wide: bool = static(default=False)
+    notes: tuple[str, ...] = static(default=())
+
+    def __len__(self) -> int:
+        return self.ticks.shape[-1]
+
+    def __repr__(self) -> str:
+        if not isinstance(self.ticks, np.ndarray) or self.ticks.ndim != 1:
+            return f"Events(labels={self.labels}, ticks={getattr(self.ticks, 'shape', None)})"
+        clock = "continuous time" if self.resolution is None else f"clock {self.resolution:.6g}"
+        return (
+            f"Events({len(self):,} events, {len(self.labels):,} labels, "
+            f"{self.ends.size:,} sequences, duration {self.duration:.6g}, {clock})"
+        )
+
+    @property
+    def duration(self) -> Float[Array, ""]:
+        """The observed time of all sequences together, in the user's unit."""
+        return (self.ends - self.starts).sum(axis=-1) * self.tick
+
+    @property
+    def resolution(self) -> float | None:
+        """One step of the recording clock in the user's unit, or None if time is continuous."""
+        return float(f"{float(self.tick) * int(self.step):.15g}") if self.step else None
+
+    @property
+    def origins(self) -> Float[np.ndarray, "sequence"]:
+        """The time, in the user's unit, after which each sequence is observed."""
+        return np.asarray(self.origin_parts, np.float64).sum(axis=-2)
+
+    @property
+    def floors(self) -> Int[Array, "sequence"]:
+        """The tick after which each sequence's events lie, history included."""
+        xp = namespace(self.ends)
+        return xp.concatenate([xp.zeros_like(self.ends[:1]), self.ends[:-1]])
+
+    @property
+    def sequence_codes(self) -> Int[np.ndarray, "event"]:
+        """Each event's sequence, by position."""
+        sizes = np.diff(np.searchsorted(self.ticks, self.ends, side="right"), prepend=0)
+        return np.repeat(np.arange(sizes.size, dtype=np.int32), sizes)
+
+    @property
+    def scored(self) -> Array:
+        """Which events were observed, as opposed to being history."""
+        return np.asarray(self.ticks) > np.asarray(self.starts)[self.sequence_codes]
+
+    @property
+    def times(self) -> Float[np.ndarray, "event"]:
+        """Each event's time in the user's unit."""
+        sequence = self.sequence_codes
+        elapsed = np.asarray(self.ticks) - np.asarray(self.starts)[sequence]
+        return self.origins[sequence] + elapsed * float(self.tick)
+
+    def to_ticks(self, lags: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+        """The whole ticks within each lag. A lag within rounding of a tick counts as reaching it."""
+        xp = namespace(self, lags)
+        dtype = self.ticks.dtype
+        per_step = xp.maximum(self.step, 1)
+        lags = xp.asarray(lags)
+        lags = lags.astype(xp.result_type(lags.dtype, xp.float32))
+        # Whole steps are counted apart from the rest, which keeps them exact in float32.
+        steps = xp.minimum(lags / (self.tick * per_step), never(dtype) // 2 // per_step * 2)
+        slack = 4 * max(xp.finfo(lags.dtype).eps, xp.finfo(steps.dtype).eps) * steps
+        nearest = xp.round(steps)
+        on_clock = xp.abs(steps - nearest) <= slack
+        whole = xp.where(on_clock, nearest, xp.floor(steps))
+        rest = xp.where(on_clock, 0, xp.floor((steps - whole + slack) * per_step))
+        ticks = whole.astype(dtype) * per_step + rest.astype(dtype)
+        return xp.minimum(ticks, never(dtype)).astype(dtype)
+
+    def checked(self) -> Self:
+        """Refuse what would give wrong numbers without a sign: lost bits, or an unmapped batch."""
+        if self.ticks.ndim != 1:
+            raise InputError("these events are a batch: map over them with jax.vmap, or unstack")
+        if self.wide and self.ticks.dtype != np.int64:
+            raise InputError(
+                "these events need 64-bit ticks, which JAX has cut to 32: call this outside jit, "
+                "wrap the outermost call in jax.enable_x64(True), or read with a coarser resolution="
+            )
+        return self
+
+    def relabelled(self, labels: Sequence[Label]) -> Self:
+        """The same events with codes into other labels, matched by name."""
+        if tuple(labels) == self.labels:
+            return self
+        known = {str(label): code for code, label in enumerate(labels)}
+        unknown = [label for label in self.labels if str(label) not in known]
+        if unknown:
+            shown = ", ".join(map(repr, unknown[:5])) + (", ..." if len(unknown) > 5 else "")
+            raise InputError(f"the events have labels that the model lacks: {shown}")
+        recode = np.array([*(known[str(label)] for label in self.labels), len(labels)], np.int32)
+        codes = namespace(self.codes).asarray(recode)[self.codes]
+        return dataclasses.replace(self, codes=codes, labels=tuple(labels))
+
+    def padded(self, events: int, sequences: int) -> Self:
+        """The same events in arrays of the given sizes."""
+        return dataclasses.replace(
+            self,
+            ticks=pad(self.ticks, events, never(self.ticks.dtype)),
+            codes=pad(self.codes, events, len(self.labels)),
+            starts=pad(self.starts, sequences, self.ends[-1]),
+            ends=pad(self.ends, sequences, self.ends[-1]),
+            origin_parts=pad(self.origin_parts, sequences, 0),
+        )
+
+    def trimmed(self) -> Self:
+        """The same events without padding, on the host."""
+        real = slice(np.count_nonzero(np.asarray(self.codes) < len(self.labels)))
+        kept = slice(np.searchsorted(self.ends, self.ends[-1]) + 1)
+        return dataclasses.replace(
+            self,
+            ticks=np.asarray(self.ticks)[real],
+            codes=np.asarray(self.codes)[real],
+            starts=np.asarray(self.starts)[kept],
+            ends=np.asarray(self.ends)[kept],
+            origin_parts=np.asarray(self.origin_parts)[:, kept],
+        )

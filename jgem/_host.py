@@ -1,0 +1,87 @@
+"""The boundary between the host layer and the compiled core."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+
+from jgem._pytree import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any leaf of the values belongs to a caller's `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def namespace(*values: Any) -> Any:
+    """`jax.numpy` for traced values, and NumPy for concrete ones, which then compile nothing."""
+    return jax.numpy if is_traced(*values) else np
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Evaluate at once and in 64 bits, on this thread only, even inside a caller's `jit`."""
+    with jax.core.eval_context(), jax.enable_x64(True):
+        yield
+
+
+def to_numpy(tree: T) -> T:
+    """Fetch a result, so that its 64-bit values survive outside `full_precision`."""
+
+    def fetch(leaf: Any) -> Any:
+        is_key = hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return np.asarray(leaf)[()] if isinstance(leaf, jax.Array) and not is_key else leaf
+
+    return jax.tree.map(fetch, tree)
+
+
+def traceable(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a public function that serves both layers.
+
+    Concrete arguments are evaluated in 64 bits and give NumPy results, whatever JAX's flag says.
+    Traced arguments keep the caller's precision, because `enable_x64` is unsound inside a trace.
+    """
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if is_traced(args, kwargs):
+            return function(*args, **kwargs)
+        with full_precision():
+            return to_numpy(function(*args, **kwargs))
+
+    return call
+
+
+def bucket(size: int, least: int = 1) -> int:
+    """Round a size up to a power of two, so that similar inputs share one compilation."""
+    return max(least, 1 << max(size - 1, 0).bit_length())
+
+
+def pad(array: Array, size: int, fill: Any) -> Array:
+    """Lengthen the last axis of an array."""
+    widths = [(0, 0)] * (array.ndim - 1) + [(0, size - array.shape[-1])]
+    return namespace(array, fill).pad(array, widths, constant_values=fill)
+
+
+def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map in threads, in order and in full precision. Compiled kernels release the GIL."""
+
+    def run(item: T) -> R:
+        with full_precision():
+            return to_numpy(work(item))
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ThreadPoolExecutor(cores)
+    try:
+        yield from pool.map(run, items)
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole queue

@@ -1,0 +1,127 @@
+"""What the three models have in common: the contract that every verb is written against."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._events.events import Events, Label
+from jgem._pytree import Array, pytree
+from jgem._status import Status
+
+CONFIDENCE = 0.95  # of every interval that a fit reports
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One label's influence on another's rate.
+
+    Attributes:
+        parent: The label whose past matters.
+        child: The label whose rate it moves.
+        windows: The lags `(lo, hi]` over which it matters, in the user's unit.
+        effect: The signed log rate ratio of the window with the most evidence.
+        interval: A 95% confidence interval for `effect`; None if the model was not fitted.
+        evidence: The log-likelihood, in nats, lost without the edge; None if not fitted.
+        effects: The log rate ratio of each window.
+        intervals: The interval of each of `effects`; None if not fitted.
+    """
+
+    parent: Label
+    child: Label
+    windows: tuple[tuple[float, float], ...]
+    effect: float
+    interval: tuple[float, float] | None
+    evidence: float | None
+    effects: tuple[float, ...]
+    intervals: tuple[tuple[float, float], ...] | None
+
+
+class RatePath(NamedTuple):
+    """A rate that is constant on each `(starts[i], ends[i]]`: sorted ticks that tile observed time."""
+
+    starts: Int[np.ndarray, "piece"]
+    ends: Int[np.ndarray, "piece"]
+    rates: Float[np.ndarray, "piece"]
+
+
+class Model(Protocol):
+    """A pytree that gives each label a rate from the past.
+
+    The verbs check their input and match the events' labels to the model's before they call these
+    methods, in full precision unless they are traced. Rates are per unit of the user's time, and
+    are those for prediction: positive and finite if the model was fitted.
+    """
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The sorted label names."""
+
+    @property
+    def dated(self) -> bool:
+        """Whether the model was fitted to dates, so that its unit is the second."""
+
+    def edges(self) -> list[Edge]:
+        """The edges, in any order."""
+
+    def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
+        """Each label's log-likelihood in nats. Traceable, and differentiable in the parameters."""
+
+    def rates_at(
+        self, events: Events, sequence: Int[Array, "time"], elapsed: Int[Array, "time"]
+    ) -> Float[Array, "time label"]:
+        """The rates that events would see `elapsed` ticks after the start of their sequences.
+
+        The times may lie before a sequence's start or after its end.
+        """
+
+    def rate_paths(self, events: Events) -> Iterator[RatePath]:
+        """Each label's rate over all observed time, one label after another."""
+
+    def simulate(
+        self, key: Array, duration: float, max_events: int, history: Events | None = None
+    ) -> Events:
+        """Draw one sequence of new events, padded to `max_events`, with a status. Traceable.
+
+        It is observed on `(0, duration]`, or for `duration` from the end of `history`, a single
+        sequence whose events act on the rates but are not returned.
+        """
+
+
+M = TypeVar("M", bound=Model)
+
+
+@pytree
+class Fit(Generic[M]):
+    """A fitted model. It prints as a table of its edges.
+
+    Attributes:
+        model: The model.
+        score: The penalised log-likelihood that the fit maximised.
+        status: A `Status` code.
+    """
+
+    model: M
+    score: Float[Array, ""]
+    status: Int[Array, ""]
+
+    @property
+    def converged(self) -> Array:
+        """Whether the fit ran to its end."""
+        return self.status == int(Status.OK)
+
+    def remarks(self) -> list[str]:
+        """Lines to print under the edges, such as context terms or chosen settings."""
+        return []
+
+    def __repr__(self) -> str:
+        from jgem._display import fit_as_text
+
+        return fit_as_text(self)
+
+    def _repr_html_(self) -> str:
+        from jgem._display import fit_as_html
+
+        return fit_as_html(self)

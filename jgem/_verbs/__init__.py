@@ -1,0 +1,1 @@
+"""What can be done with any model, written once against `jgem.Model`."""
