@@ -1,0 +1,58 @@
+"""The checks and conversions that every verb applies to its arguments."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jgem._errors import InputError
+from jgem._events.events import Events
+from jgem._events.times import as_fraction
+from jgem._host import is_traced
+from jgem._model import Fit, Model
+from jgem._pytree import Array
+
+
+def as_model(model: Model | Fit) -> Model:
+    """The model itself, or the one that a fit holds."""
+    found = model.model if isinstance(model, Fit) else model
+    if not hasattr(found, "log_likelihoods"):
+        raise InputError(f"expected a model or a fit, not {type(model).__name__}")
+    return found
+
+
+def matched(model: Model, events: Events) -> Events:
+    """The events with the model's labels, and without padding unless they are traced."""
+    if not isinstance(events, Events):
+        raise InputError(
+            f"expected Events, not {type(events).__name__}: build them with jgem.read_events, "
+            "jgem.from_frame, jgem.from_arrays or jgem.from_lists"
+        )
+    events = events.checked()
+    return (events if is_traced(events) else events.trimmed()).relabelled(model.labels)
+
+
+def as_key(key: Array | int) -> Array:
+    """A JAX random key, or one made from an integer seed."""
+    if isinstance(key, int | np.integer):
+        return jax.random.key(key)
+    if not hasattr(key, "dtype"):
+        raise InputError(f"the first argument must be a key or a seed, not {type(key).__name__}")
+    return key
+
+
+def as_duration(duration: Any, what: str = "duration") -> float:
+    """A positive length of time in the user's unit. A timedelta counts in seconds."""
+    if is_traced(duration):
+        return duration
+    length = float(as_fraction(duration, what))
+    if length <= 0:
+        raise InputError(f"{what} must be positive, not {duration!r}")
+    return length
+
+
+def as_count(count: Any, what: str, most: int) -> int:
+    """A whole number from 1 to `most`."""
+    if not isinstance(count, int | np.integer) or not 1 <= count <= most:
+        raise InputError(f"{what} must be a whole number from 1 to {most:,}, not {count!r}")
+    return int(count)

@@ -1,0 +1,87 @@
+"""Draw new events from any model."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jgem._errors import FitError, InputError
+from jgem._events.events import Events
+from jgem._host import is_traced, to_numpy, traceable
+from jgem._limits import MAX_EVENTS
+from jgem._model import Fit, Model
+from jgem._pytree import Array
+from jgem._status import Status, raise_unless_ok
+from jgem._verbs.inputs import as_count, as_duration, as_key, as_model, matched
+
+# Each capacity compiles once, so they are few and far apart.
+_FIRST_CAPACITY = 4**8
+_GROWTH = 4
+_ENOUGH_TO_JUDGE = 4**10  # events after which their pace is taken to last
+
+
+@traceable
+def simulate(
+    key: Array | int,
+    model: Model | Fit,
+    duration: Any,
+    max_events: int | None = None,
+    *,
+    history: Events | None = None,
+) -> Events:
+    """Draw one sequence of events from a model, exactly.
+
+    Args:
+        key: A JAX random key, or an integer seed.
+        model: A model or a fit.
+        duration: How long to simulate, in the user's unit or as a timedelta.
+        max_events: The most events to allow. Under `jit` or `vmap` it is required: the events are
+            then padded to this size, and their `status` says whether the simulation finished.
+        history: One sequence to continue. Its events act on the rates but are not returned.
+
+    Raises:
+        FitError: If the process runs away, or needs more than `max_events`.
+
+    Example:
+        >>> import jgem
+        >>> structure = jgem.tgem.structure({"B": {"A": [1]}}, labels=("A", "B"))
+        >>> model = jgem.tgem.model(structure, {"A": 0.5, "B": [0.1, 2.0]})
+        >>> float(simulate(0, model, 100).duration)
+        100.0
+    """
+    key, model, duration = as_key(key), as_model(model), as_duration(duration)
+    if history is not None:
+        history = matched(model, history)
+    if max_events is not None:
+        max_events = as_count(max_events, "max_events", MAX_EVENTS)
+    if is_traced(key, model, duration, history):
+        if max_events is None:
+            raise InputError("under jit or vmap, simulate needs max_events= to fix its shapes")
+        return model.simulate(key, duration, max_events, history)
+
+    capacity = max_events or _FIRST_CAPACITY
+    while True:
+        # The same key continues the same sequence. A new one would favour quiet sequences.
+        events = to_numpy(model.simulate(key, duration, capacity, history))
+        if max_events or events.status != Status.MAX_EVENTS:
+            raise_unless_ok(events.status)
+            events = events.trimmed()
+            return dataclasses.replace(events, ticks=events.ticks.copy(), codes=events.codes.copy())
+        capacity = _larger_capacity(events.trimmed(), duration, capacity)
+
+
+def _larger_capacity(events: Events, duration: float, capacity: int) -> int:
+    """Room for the whole duration at the pace of the later half of the events so far."""
+    elapsed = np.append(0, events.ticks - events.starts[0]) * float(events.tick)
+    half = elapsed.size // 2
+    pace = (elapsed.size - half) / max(elapsed[-1] - elapsed[half], float(events.tick))
+    needed = capacity + pace * (duration - elapsed[-1])
+    if needed > MAX_EVENTS and capacity >= _ENOUGH_TO_JUDGE:
+        raise FitError(
+            f"at its latest pace the simulation would need {needed:.2g} events, and the limit is "
+            f"{MAX_EVENTS:,}: shorten the duration, unless {Status.RUNAWAY.message}"
+        )
+    wanted = max(min(needed, _ENOUGH_TO_JUDGE), capacity + 1)
+    while capacity < wanted:
+        capacity *= _GROWTH
+    return min(capacity, MAX_EVENTS)
