@@ -38,6 +38,11 @@ class Edge:
     effects: tuple[float, ...]
     intervals: tuple[tuple[float, float], ...] | None
 
+    @property
+    def strength(self) -> tuple[float, float]:
+        """A key that ranks edges: by evidence, and then by the size of the effect."""
+        return self.evidence or 0.0, abs(self.effect)
+
 
 class RatePath(NamedTuple):
     """A rate that is constant on each `(starts[i], ends[i]]`: sorted ticks that tile observed time."""

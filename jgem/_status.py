@@ -18,6 +18,7 @@ class Status(IntEnum):
     RUNAWAY = 4
     STALLED = 5
     BAD_VALUES = 6
+    COARSE_TICKS = 7
 
     @property
     def message(self) -> str:
@@ -37,6 +38,8 @@ _MESSAGES = {
     "raise the tolerance, or turn on 64-bit mode",
     Status.BAD_VALUES: "the input holds values that cannot be used: "
     "call the function outside jit to see which",
+    Status.COARSE_TICKS: "32-bit ticks are too coarse for these rates or windows: "
+    "simulate outside jit, turn on 64-bit mode, or shorten the duration",
 }
 
 

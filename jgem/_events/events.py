@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Self, TypeAlias
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -141,10 +142,13 @@ class Events:
         return xp.minimum(ticks, never(dtype)).astype(dtype)
 
     def checked(self) -> Self:
-        """Refuse what would give wrong numbers without a sign: lost bits, or an unmapped batch."""
+        """Refuse what compiled code would get wrong without a sign: lost bits, or a whole batch.
+
+        Host code calls this inside `full_precision`.
+        """
         if self.ticks.ndim != 1:
             raise InputError("these events are a batch: map over them with jax.vmap, or unstack")
-        if self.wide and self.ticks.dtype != np.int64:
+        if self.wide and jax.dtypes.canonicalize_dtype(self.ticks.dtype) != np.int64:
             raise InputError(
                 "these events need 64-bit ticks, which JAX has cut to 32: call this outside jit, "
                 "wrap the outermost call in jax.enable_x64(True), or read with a coarser resolution="

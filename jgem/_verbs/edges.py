@@ -1,0 +1,17 @@
+"""The graph of any model."""
+
+from jgem._model import Edge, Fit, Model
+
+
+def edges(model: Model | Fit) -> list[Edge]:
+    """A model's edges, strongest first: by evidence if it was fitted, and then by size of effect.
+
+    Examples:
+        >>> from jgem import tgem
+        >>> graph = tgem.structure({"B": {"A": [2]}})
+        >>> [edge] = edges(tgem.model(graph, {"A": 1, "B": [1, 3]}))
+        >>> edge.parent, edge.child, edge.windows, round(edge.effect, 3)
+        ('A', 'B', ((0.0, 2.0),), 1.099)
+    """
+    found = (model.model if isinstance(model, Fit) else model).edges()
+    return sorted(found, key=lambda edge: edge.strength, reverse=True)

@@ -1,0 +1,67 @@
+"""What cutting a window in two does to a tally, for any cut and with no new pass of the kernel.
+
+Let a cut at lag `m` part the events beyond an end into a near and a far group, and let a *cell* be
+their clipped counts `(near, far)`. With the cut at the end itself, all events are far. As `m`
+grows, events turn near one by one, and an event that is `y` old when a row starts is near for
+`clip(m - y, 0, length)` of it. That time *flows* from one cell to the next. Which cells depends only
+on the event's *channel*: the clipped numbers of younger and of older events in its window.
+
+Beyond an edge's last end there is no window, so `far` stays 0 and a cut extends the edge.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jgem._host import namespace
+from jgem._pytree import Array
+from jgem._windows.index import Index
+from jgem._windows.locate import take
+from jgem._windows.rows import Ends, Rows
+
+
+def opens_window(ends: Ends) -> Bool[Array, "end"]:
+    """Whether a window begins at each end."""
+    return namespace(ends).roll(ends.closes, -1)
+
+
+def movers(
+    index: Index, rows: Rows, ends: Ends, end: Array, threshold: int
+) -> Iterator[tuple[Int[Array, "row"], Int[Array, "row"], Bool[Array, "row"]]]:
+    """The channel, age and presence of each event beyond an end whose turning changes a cell."""
+    bounded = opens_window(ends)[end]
+    youngest = rows.slots[end]
+    limit = jnp.where(bounded, take(rows.slots, end + 1), take(index.guards, ends.parents[end]))
+    total = youngest - limit
+
+    def mover(younger: Array | int, present: Array) -> tuple[Array, Array, Array]:
+        older = jnp.where(bounded, jnp.minimum(total - 1 - younger, threshold), 0)
+        tick = take(index.by_label, youngest - younger)
+        channel = jnp.minimum(younger, threshold) * (threshold + 1) + older
+        return channel, rows.starts - tick, present & (tick > rows.floors)
+
+    for rank in range(threshold):
+        yield mover(rank, rank < total)
+        yield mover(total - 1 - rank, bounded & (total - 1 - rank >= threshold))
+
+
+@functools.cache
+def _transfers(threshold: int, bounded: bool) -> Int[np.ndarray, "channel cell"]:
+    base = threshold + 1
+    transfers = np.zeros((base, base, base, base), np.int8)
+    for younger, older in np.ndindex(base, base):
+        transfers[younger, older, younger, min(older + bounded, threshold)] -= 1
+        transfers[younger, older, min(younger + 1, threshold), older] += 1
+    return transfers.reshape(base**2, base**2)
+
+
+def settle(flows: Array, before: Array, bounded: Bool[Array, ""] | bool, threshold: int) -> Array:
+    """The tally `[..., cell]` after a cut, from flows `[..., channel]` and the tally `[..., far]`."""
+    xp = namespace(flows, before, bounded)
+    transfers = xp.where(bounded, _transfers(threshold, True), _transfers(threshold, False))
+    # With no event near, a cell's number is its far count.
+    uncut = xp.eye(threshold + 1, (threshold + 1) ** 2, dtype=flows.dtype)
+    return flows @ transfers.astype(flows.dtype) + before @ uncut

@@ -1,0 +1,186 @@
+"""Which windows each label looks at."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jgem._errors import InputError
+from jgem._events.events import Events, Label
+from jgem._host import namespace
+from jgem._limits import MAX_STATES
+from jgem._pytree import Array, pytree, static
+from jgem._windows.states import strides
+from jgem._windows.windows import UNUSED, Windows
+
+# child -> parent -> the upper ends of the windows that partition (0, horizon]
+Timescales: TypeAlias = dict[Label, dict[Label, list[float]]]
+
+LAG_TOLERANCE = 1e-6  # lags this close, relatively, are one lag: float32 may have rounded either
+
+
+@pytree
+class Structure:
+    """A graph with a timescale on each edge. Build it with `tgem.structure`.
+
+    A label's *state* is the number whose digits, in base `threshold + 1`, are the clipped counts
+    in its windows. The first window is the most significant digit.
+    """
+
+    windows: Windows
+    labels: tuple[Label, ...] = static()
+    threshold: int = static(default=1)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Structure):
+            return NotImplemented
+        mine, theirs = self.trimmed().windows, other.trimmed().windows
+        return (
+            (self.labels, self.threshold) == (other.labels, other.threshold)
+            and np.array_equal(mine.parents, theirs.parents)
+            and np.allclose(mine.hi, theirs.hi, rtol=LAG_TOLERANCE, atol=0)
+        )
+
+    def __repr__(self) -> str:
+        plain = isinstance(self.windows.hi, np.ndarray) and self.windows.hi.ndim == 2
+        shown = self.timescales if plain else self.windows
+        return f"Structure({shown}, labels={self.labels}, threshold={self.threshold})"
+
+    @property
+    def used(self) -> Bool[Array, "label window"]:
+        """Which slots hold a window."""
+        return self.windows.parents != UNUSED
+
+    @property
+    def capacity(self) -> int:
+        """The length of every state axis: the states of a label that uses all its slots."""
+        return (self.threshold + 1) ** self.windows.parents.shape[-1]
+
+    @property
+    def sizes(self) -> Int[Array, "label"]:
+        """Each label's number of states."""
+        return (self.threshold + 1) ** self.used.sum(axis=-1)
+
+    @property
+    def strides(self) -> Int[Array, "label window"]:
+        """What an event in each window adds to the state."""
+        return strides(self.used, self.threshold)
+
+    @property
+    def timescales(self) -> Timescales:
+        """The edges, in the form that `tgem.structure` takes."""
+        parents, hi = np.asarray(self.windows.parents), np.asarray(self.windows.hi)
+        timescales: Timescales = {}
+        for child, slot in np.argwhere(parents != UNUSED):
+            edges = timescales.setdefault(self.labels[child], {})
+            edges.setdefault(self.labels[parents[child, slot]], []).append(float(hi[child, slot]))
+        return timescales
+
+    def digits(self) -> Int[Array, "label state window"]:
+        """Each state's clipped counts."""
+        xp = namespace(self)
+        states = xp.arange(self.capacity)[None, :, None]
+        digits = states // xp.maximum(self.strides, 1)[:, None] % (self.threshold + 1)
+        return xp.where(self.used[:, None], digits, 0)
+
+    def resized(self, slots: int) -> "Structure":
+        """The same structure with this many slots a label, which must be enough."""
+        xp = namespace(self)
+
+        def resize(values: Array, fill: int) -> Array:
+            spare = xp.full((len(self.labels), slots), fill, values.dtype)
+            return xp.concatenate([values, spare], axis=1)[:, :slots]
+
+        windows = self.windows
+        resized = Windows(
+            resize(windows.parents, UNUSED), resize(windows.lo, 0), resize(windows.hi, 0)
+        )
+        return Structure(resized, self.labels, self.threshold)
+
+    def trimmed(self) -> "Structure":
+        """The same structure with no more slots than it needs, on the host."""
+        return self.resized(int(np.asarray(self.used).sum(axis=-1).max()))
+
+    def in_ticks(self, events: Events) -> tuple[Array, Array, Array]:
+        """The windows' parents, and their lower and upper ends on the events' timeline."""
+        windows = self.windows
+        return windows.parents, events.to_ticks(windows.lo), events.to_ticks(windows.hi)
+
+
+def structure(
+    timescales: Mapping[Label, Mapping[Label, Sequence[float]]],
+    labels: Iterable[Label] | None = None,
+    threshold: int = 1,
+) -> Structure:
+    """Describe a timescale graphical event model's graph.
+
+    Args:
+        timescales: For each child and each of its parents, the increasing upper ends of the
+            windows: `[1, 2]` stands for `(0, 1]` and `(1, 2]`.
+        labels: All labels, if some have no edge.
+        threshold: The count at which a window stops telling events apart.
+
+    Examples:
+        >>> structure({"B": {"A": [1, 2]}}).sizes
+        array([1, 4])
+    """
+    if labels is None:
+        labels = {*timescales, *(parent for edges in timescales.values() for parent in edges)}
+    names = sort_labels(labels)
+    if not isinstance(threshold, Integral) or threshold < 1:
+        raise InputError(f"threshold must be a whole number of 1 or more, not {threshold!r}")
+
+    windows: list[list[tuple[int, float, float]]] = [[] for _ in names]
+    for child, edges in timescales.items():
+        for parent, ends in edges.items():
+            lags = list(pairwise([0.0, *np.atleast_1d(np.asarray(ends, float))]))
+            if not lags or not all(lo < hi < math.inf for lo, hi in lags):
+                raise InputError(
+                    f"the window ends of {parent!r} -> {child!r} must be positive, finite and "
+                    f"increasing, not {ends!r}"
+                )
+            windows[find_label(names, child)] += [(find_label(names, parent), *lag) for lag in lags]
+
+    slots = max(map(len, windows))
+    check_states(slots, threshold)
+    table = np.array(
+        [sorted(row) + [(UNUSED, 0, 0)] * (slots - len(row)) for row in windows], float
+    )
+    parents, lo, hi = np.moveaxis(table.reshape(len(names), slots, 3), -1, 0)
+    return Structure(Windows(parents.astype(np.int32), lo, hi), names, int(threshold))
+
+
+def sort_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Distinct labels in the order of every label axis."""
+    names = {int(label) if isinstance(label, Integral) else str(label) for label in labels}
+    if not names:
+        raise InputError("a structure needs at least one label: give labels=")
+    if len(set(map(type, names))) > 1:
+        names = set(map(str, names))
+    return tuple(sorted(names))
+
+
+def find_label(labels: Sequence[Label], label: Label) -> int:
+    """A label's place, by name."""
+    try:
+        return list(map(str, labels)).index(str(label))
+    except ValueError:
+        raise InputError(f"{label!r} is not one of the labels") from None
+
+
+def most_windows(threshold: int) -> int:
+    """The windows that one label may have."""
+    return int(math.log(MAX_STATES + 0.5, threshold + 1))
+
+
+def check_states(windows: int, threshold: int) -> None:
+    """Refuse a rate table past the limit."""
+    if windows > most_windows(threshold):
+        raise InputError(
+            f"{windows} windows at threshold {threshold} give one label more than the limit of "
+            f"{MAX_STATES:,} states; jgem.loglinear has room for many parents"
+        )

@@ -1,0 +1,85 @@
+"""Score every add, split and extend of one label in a single pass over its rows."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import DTypeLike
+from jaxtyping import Float, Int
+
+from jgem._pytree import Array
+from jgem._windows.coverage import Coverage
+from jgem._windows.cuts import movers, opens_window, settle
+from jgem._windows.index import Index
+from jgem._windows.locate import add_at
+from jgem._windows.rows import Ends, Rows, fold_rows
+from jgem._windows.states import COUNTS, DURATIONS, row_cells, strides
+from jgem._windows.stretches import Stretches
+from jgem.tgem._effects import deviance
+
+
+def gain(fine: Int[Array, "2 *cell"], coarse: Int[Array, "2 *cell"], dtype: DTypeLike) -> Array:
+    """The log-likelihood won by a tally's own rates over those of the cells that contain them."""
+    fine, coarse = fine.astype(dtype), coarse.astype(dtype)
+    share = fine[DURATIONS] / jnp.maximum(coarse[DURATIONS], 1)
+    return deviance(fine[COUNTS], coarse[COUNTS] * share).sum()
+
+
+def sweep(
+    index: Index,
+    sequences: Stretches,
+    child: Array,
+    ends: Ends,
+    cuts: Int[Array, "end"],
+    coverage: Coverage,
+    threshold: int,
+    states: int,
+) -> tuple[Int[Array, "2 state"], Float[Array, "end"], Float[Array, "label"]]:
+    """A label's tally, and the log-likelihood won by a cut beyond each end and by each new edge."""
+    base = threshold + 1
+    labels, slots = index.sizes.size, ends.lags.size
+
+    def add_block(
+        totals: tuple[Array, Array, list[Array]], rows: Rows
+    ) -> tuple[Array, Array, list[Array]]:
+        tally, flows, covered = totals
+        cells = row_cells(rows, ends, threshold, states)
+
+        def add_flows(end: Array, flows: Array) -> Array:
+            for channel, age, present in movers(index, rows, ends, end, threshold):
+                near = jnp.where(present, jnp.clip(cuts[end] - age, 0, rows.lengths), 0)
+                flows = add_at(flows, (end * 2 * states + cells) * base**2 + channel, near)
+            return flows
+
+        levels = zip(covered, coverage.within(index, rows), strict=True)
+        return (
+            add_at(tally, cells, rows.lengths),
+            lax.fori_loop(jnp.int32(0), ends.size, add_flows, flows),
+            [add_at(total, cells, times) for total, times in levels],
+        )
+
+    def zeros(*shape: int) -> Array:
+        return jnp.zeros(shape, ends.lags.dtype)
+
+    empty = (
+        zeros(2 * states),
+        zeros(slots * 2 * states * base**2),
+        [zeros(2 * states, labels)] * threshold,
+    )
+    tally, flows, covered = fold_rows(index, sequences, child, ends, add_block, empty)
+    tally = tally.reshape(2, states)
+    real = jnp.result_type(float)
+
+    def cut_gain(flows: Array, bounded: Array, stride: Array) -> Array:
+        digit = jnp.where(bounded, jnp.arange(states) // jnp.maximum(stride, 1) % base, 0)
+        before = tally[..., None] * jax.nn.one_hot(digit, base, dtype=tally.dtype)[None]
+        return gain(settle(flows, before, bounded, threshold), tally[..., None], real)
+
+    def add_gain(at_least: Int[Array, "level cell"]) -> Array:
+        at_least = jnp.concatenate([tally[..., None], at_least.T.reshape(2, states, -1)], axis=-1)
+        return gain(-jnp.diff(at_least, append=0), tally[..., None], real)
+
+    next_strides = jnp.roll(strides(ends.closes, threshold), -1)
+    cut_gains = jax.vmap(cut_gain)(
+        flows.reshape(slots, 2, states, -1), opens_window(ends), next_strides
+    )
+    return tally, cut_gains, jax.vmap(add_gain, in_axes=2)(jnp.stack(covered))
