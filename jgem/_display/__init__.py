@@ -1,0 +1,32 @@
+"""Results as a person reads them, in a terminal or a notebook."""
+
+from jgem._display.fits import EDGES_SHOWN, edge_table, fit_as_html, fit_as_text, fit_table
+from jgem._display.table import Table, Tabular
+from jgem._display.words import (
+    counted,
+    lag,
+    moment,
+    number,
+    printable,
+    ratio,
+    short_names,
+    window,
+)
+
+__all__ = [
+    "EDGES_SHOWN",
+    "Table",
+    "Tabular",
+    "counted",
+    "edge_table",
+    "fit_as_html",
+    "fit_as_text",
+    "fit_table",
+    "lag",
+    "moment",
+    "number",
+    "printable",
+    "ratio",
+    "short_names",
+    "window",
+]
