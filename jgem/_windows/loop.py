@@ -2,41 +2,46 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jgem._pytree import Array
 
-C = TypeVar("C")
-S = TypeVar("S")
+# Called like `lax.while_loop`, but free to stop after one pass.
+Repeat: TypeAlias = Callable[[Callable, Callable, Any], Any]
+
+# The mark on the CPU's loop is not a stable part of XLA, so it is used only where it was tested.
+_NEWEST_TESTED = (0, 12)
 
 
-def run_while(running: Callable[[C, S], Array], step: Callable[[C, S], S], fixed: C, state: S) -> S:
-    """Apply `step` while `running`. It must leave a finished state alone, and use no scatter."""
-    return lax.platform_dependent(
-        fixed,
-        state,
-        cpu=functools.partial(_as_one_kernel, running, step),
-        default=functools.partial(_in_lockstep, running, step),
-    )
+def run_while(running: Callable, step: Callable, fixed: Any, state: Any) -> Any:
+    """Apply `step(fixed, state, repeat)` while `running(fixed, state)`.
+
+    The step must leave a finished state alone, and use no scatter, sort or matrix product.
+    """
+    lockstep = functools.partial(_in_lockstep, running, step)
+    if jax.__version_info__[:2] > _NEWEST_TESTED:
+        return lockstep(fixed, state)
+    native = functools.partial(_as_one_kernel, running, step)
+    return lax.platform_dependent(fixed, state, cpu=native, default=lockstep)
 
 
-def _as_one_kernel(
-    running: Callable[[C, S], Array], step: Callable[[C, S], S], fixed: C, state: S
-) -> S:
+def _as_one_kernel(running: Callable, step: Callable, fixed: Any, state: Any) -> Any:
     """Compile the whole loop to native code, and run the members of a batch one after another."""
 
     @jax.jit
-    def loop(fixed: C, state: S) -> tuple[C, S]:
-        state = lax.while_loop(lambda s: running(fixed, s), lambda s: step(fixed, s), state)
+    def loop(fixed: Any, state: Any) -> Any:
+        body = functools.partial(step, fixed, repeat=lax.while_loop)
+        state = lax.while_loop(functools.partial(running, fixed), body, state)
         return lax.optimization_barrier((fixed, state))  # XLA aborts on an unused argument
 
     @sequential_vmap
-    def call(fixed: C, state: S) -> S:
+    def call(fixed: Any, state: Any) -> Any:
         # XLA's CPU runtime dispatches each operation of each step, which costs more than the
         # operation. It spares only loops that it marks as small, so this one is marked likewise.
         marked = set_xla_metadata(loop(fixed, state), xla_cpu_small_call="true", inlineable="false")
@@ -45,13 +50,14 @@ def _as_one_kernel(
     return call(fixed, state)
 
 
-def _in_lockstep(
-    running: Callable[[C, S], Array], step: Callable[[C, S], S], fixed: C, state: S
-) -> S:
+def _in_lockstep(running: Callable, step: Callable, fixed: Any, state: Any) -> Any:
     """Step all members of a batch together until the last is done."""
-    return lax.while_loop(
-        lambda s: _in_any_member(running(fixed, s)), lambda s: step(fixed, s), state
-    )
+
+    def once(condition: Callable, body: Callable, value: Any) -> Any:
+        return jax.tree.map(functools.partial(jnp.where, condition(value)), body(value), value)
+
+    body = functools.partial(step, fixed, repeat=once)
+    return lax.while_loop(lambda state: _in_any_member(running(fixed, state)), body, state)
 
 
 @custom_vmap

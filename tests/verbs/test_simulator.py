@@ -162,7 +162,7 @@ def test_coarse_ticks_are_refused_under_jit_and_widened_on_the_host(cause):
         table = np.full_like(TABLE, 0.5)
         table[1, 1:] = 1e6
     statuses = batch_of(windows, table, 400.0).status
-    assert (statuses == (Status.OK if jax.config.jax_enable_x64 else Status.STALLED)).all()
+    assert (statuses == (Status.OK if jax.config.jax_enable_x64 else Status.COARSE_TICKS)).all()
     events = run(windows=windows, table=table, duration=400.0)
     assert (events.status, events.wide, events.ticks.dtype) == (Status.OK, True, np.int64)
     assert_follows(events.trimmed(), windows, table)
