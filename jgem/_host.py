@@ -61,15 +61,18 @@ def traceable(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def bucket(size: int, least: int = 1) -> int:
-    """Round a size up to a power of two, so that similar inputs share one compilation."""
-    return max(least, 1 << max(size - 1, 0).bit_length())
+def bucket(size: int, least: int = 1, base: int = 2) -> int:
+    """Round a size up to `least` times a power of `base`, so that similar inputs compile once."""
+    while least < size:
+        least *= base
+    return least
 
 
 def pad(array: Array, size: int, fill: Any) -> Array:
     """Lengthen the last axis of an array."""
-    widths = [(0, 0)] * (array.ndim - 1) + [(0, size - array.shape[-1])]
-    return namespace(array, fill).pad(array, widths, constant_values=fill)
+    xp = namespace(array, fill)
+    spare = xp.full((*array.shape[:-1], size - array.shape[-1]), fill, array.dtype)
+    return xp.concatenate([array, spare], axis=-1)
 
 
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

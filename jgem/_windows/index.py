@@ -86,5 +86,4 @@ def index_events(events: Events) -> Index:
 
 def _capacity(events: int) -> int:
     """Powers of four while compiling costs more than padding; powers of two after that."""
-    size = bucket(events, least=2**14)
-    return 2 * size if size < 2**20 and size.bit_length() % 2 == 0 else size
+    return bucket(events, 2**14, base=4) if events <= 2**20 else bucket(events)

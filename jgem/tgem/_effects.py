@@ -5,11 +5,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from jgem._host import namespace
 from jgem._model import CONFIDENCE
-from jgem._pytree import Array
+from jgem._windows.deviance import deviance
 
 _QUANTILE = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
@@ -20,21 +18,6 @@ class Effect(NamedTuple):
     size: float
     interval: tuple[float, float] | None
     weight: float  # ranks an edge's windows
-
-
-def deviance(counts: Array, expected: Array) -> Float[Array, "..."]:
-    """The log-likelihood that each cell wins by its own rate: `n log(n / e) - (n - e)`.
-
-    An error in `e` cancels to first order, so float32 serves for millions of events, where a
-    difference of two log-likelihoods would be all rounding.
-    """
-    xp = namespace(counts, expected)
-    excess, events = counts - expected, xp.maximum(counts, 1)
-    close = xp.abs(excess) < events / 2
-    # log1p is exact near n = e, but not where n dwarfs e.
-    near = xp.log1p(xp.where(close, -excess / events, 0))
-    far = xp.log(xp.where(counts > 0, expected / events, 1))
-    return -counts * xp.where(close, near, far) - excess
 
 
 def evidence(counts: np.ndarray, durations: np.ndarray, windows: int | tuple[int, ...]) -> float:

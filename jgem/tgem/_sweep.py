@@ -9,12 +9,12 @@ from jaxtyping import Float, Int
 from jgem._pytree import Array
 from jgem._windows.coverage import Coverage
 from jgem._windows.cuts import movers, opens_window, settle
+from jgem._windows.deviance import deviance
 from jgem._windows.index import Index
 from jgem._windows.locate import add_at
 from jgem._windows.rows import Ends, Rows, fold_rows
 from jgem._windows.states import COUNTS, DURATIONS, row_cells, strides
 from jgem._windows.stretches import Stretches
-from jgem.tgem._effects import deviance
 
 
 def gain(fine: Int[Array, "2 *cell"], coarse: Int[Array, "2 *cell"], dtype: DTypeLike) -> Array:

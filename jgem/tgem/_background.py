@@ -1,0 +1,157 @@
+"""Context that moves many labels at once, and would otherwise pass for edges between them.
+
+A rhythm is a step function of time with a few levels. `learn` gives a label one factor a level, and
+weighs its durations by them, so that an edge must explain what the rhythm cannot. Each level is
+known from the past alone, which keeps the likelihood a true one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._events.events import Events
+from jgem._windows.blocks import StatePath
+from jgem._windows.stretches import Stretches, make_stretches
+
+_LEVELS = 16  # of a rhythm that has no natural number of them
+_HOUR, _DAY = 3600, 86400
+_MOST_PERIODS = 2**21  # hours or days: 239 years of hours, over all sequences
+_RECENT_EVENTS = 16
+_SWEEPS = 10  # of proportional fitting
+_PRIOR_EVENTS = 0.5  # keep a level with no events above zero
+
+
+class Rhythm(NamedTuple):
+    """A level for each interval `(cuts[i], cuts[i + 1]]`. Every sequence's start is a cut."""
+
+    name: str
+    cuts: Int[np.ndarray, "interval"]
+    levels: Int[np.ndarray, "interval"]
+    size: int
+
+    def at(self, ticks: Int[np.ndarray, "time"]) -> Int[np.ndarray, "time"]:
+        """The levels that events at the given ticks see."""
+        return self.levels[np.searchsorted(self.cuts, ticks) - 1]
+
+
+def find_rhythms(events: Events) -> list[Rhythm]:
+    """The kinds of context that vary within this log."""
+    rhythms = [_since_start(events), *_activity(events)]
+    if events.dated:
+        rhythms += _calendar(events, "time of day", _HOUR, 24)
+        rhythms += _calendar(events, "day of week", _DAY, 7)
+    return [rhythm for rhythm in rhythms if np.ptp(rhythm.levels) > 0]
+
+
+def _rhythm(name: str, events: Events, sequence: np.ndarray, cuts: np.ndarray, levels: np.ndarray) -> Rhythm:
+    """Move cuts onto the clock, and keep those that fall in observed time. The last of a tie wins."""
+    starts, ends = events.starts[sequence], events.ends[sequence]
+    if events.step:
+        first_events = events.ticks[np.minimum(np.searchsorted(events.ticks, events.floors, "right"), len(events) - 1)]
+        cuts = cuts - (cuts - first_events[sequence]) % events.step
+    cuts = np.maximum(cuts, starts)
+    observed = cuts < ends
+    cuts, levels = cuts[observed], levels[observed]
+    last = np.append(cuts[1:] != cuts[:-1], True)
+    return Rhythm(name, cuts[last].astype(events.ticks.dtype), levels[last], int(levels.max()) + 1)
+
+
+def _spread(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For items that come in groups of the given sizes: each one's group, and its place there."""
+    group = np.repeat(np.arange(sizes.size), sizes)
+    return group, np.arange(group.size) - (np.cumsum(sizes) - sizes)[group]
+
+
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    return np.unique(np.quantile(values, np.arange(1, _LEVELS) / _LEVELS, method="lower"))
+
+
+def _since_start(events: Events) -> Rhythm:
+    """Time since the sequence began, in levels that hold equal numbers of events."""
+    ticks = events.ticks[:: max(len(events) // 2**14, 1)]
+    elapsed = ticks - events.starts[np.searchsorted(events.ends, ticks)]
+    bounds = np.append(0, _quantiles(np.maximum(elapsed, 0)))
+    sequence, level = _spread(np.searchsorted(bounds, events.ends - events.starts))
+    cuts = events.starts[sequence] + bounds[level]
+    return _rhythm("time since the start", events, sequence, cuts, level)
+
+
+def _calendar(events: Events, name: str, period: int, size: int) -> list[Rhythm]:
+    if (events.resolution or 0) > period or events.duration / period > _MOST_PERIODS:
+        return []
+    first, phase = np.divmod(events.origins, period)
+    spans = (events.ends - events.starts) * events.tick + phase
+    sequence, number = _spread(np.ceil(spans / period).astype(int))
+    elapsed = np.round((number * period - phase[sequence]) / events.tick).astype(np.int64)
+    levels = (first.astype(int)[sequence] + number) % size
+    return [_rhythm(name, events, sequence, events.starts[sequence] + elapsed, levels)]
+
+
+def _activity(events: Events) -> list[Rhythm]:
+    """The pace of all labels together: over their latest events, and over the sequence so far.
+
+    It is read after a sequence's 1st, 2nd, 4th... event, and then once in about as many events as
+    there are labels, so that it adds no more rows to a pass than one parent does.
+    """
+    every = max(_RECENT_EVENTS, len(events.labels)) // 2
+    firsts = np.searchsorted(events.ticks, events.floors, side="right")
+    sizes = np.diff(firsts, append=len(events))
+    early = np.append(0, 2 ** np.arange((every - 1).bit_length()))
+    sequence, place = _spread(np.searchsorted(early, sizes, side="right") + sizes // every)
+    seen = np.where(place < early.size, early.take(place, mode="clip"), (place - early.size + 1) * every)
+    first, opening = firsts[sequence], events.floors[sequence]
+
+    def tick_of(number: np.ndarray) -> np.ndarray:
+        return np.where(number > 0, events.ticks.take(first + number - 1, mode="clip"), opening)
+
+    cuts = tick_of(seen)
+    mean_gap = events.ends[-1] / len(events)
+    spans = {"recent activity": np.minimum(seen, 2 * every)}
+    if events.ends.size > 1:
+        spans["the level of the sequence"] = seen
+    rhythms = []
+    for name, span in spans.items():
+        pace = (span + 1) / (cuts - tick_of(seen - span) + mean_gap)
+        levels = np.searchsorted(_quantiles(pace), pace * (1 - 1e-9))
+        rhythms.append(_rhythm(name, events, sequence, cuts, levels))
+    return rhythms
+
+
+class Background(NamedTuple):
+    """Observed time, cut wherever one of a label's rhythms changes level."""
+
+    rhythms: tuple[Rhythm, ...]
+    stretches: Stretches
+    floors: Int[np.ndarray, "stretch"]
+    ends: Int[np.ndarray, "stretch"]
+    levels: list[Int[np.ndarray, "stretch"]]
+
+    @staticmethod
+    def of(events: Events, rhythms: tuple[Rhythm, ...]) -> "Background":
+        """Cut the sequences for the given rhythms."""
+        observed = events.starts[events.starts < events.ends]
+        starts = np.unique(np.concatenate([observed, *(rhythm.cuts for rhythm in rhythms)]))
+        sequence = np.searchsorted(events.ends, starts, side="right")
+        ends = np.minimum(np.append(starts[1:], events.ends[-1:]), events.ends[sequence])
+        floors = events.floors[sequence]
+        levels = [rhythm.at(ends) for rhythm in rhythms]
+        return Background(rhythms, make_stretches(starts, ends, floors), floors, ends, levels)
+
+    def fit(
+        self, path: StatePath, state_counts: np.ndarray, ticks: Int[np.ndarray, "event"]
+    ) -> Float[np.ndarray, "stretch"]:
+        """Each stretch's weight, fitted jointly with a label's rate table by proportional fitting."""
+        stretch_counts = np.bincount(np.searchsorted(self.ends, ticks), minlength=self.ends.size)
+        weights = np.ones(self.ends.size)
+        factors = [np.ones(rhythm.size) for rhythm in self.rhythms]
+        for _ in range(_SWEEPS if self.rhythms else 0):
+            times = np.bincount(path.states, weights[path.stretches] * path.lengths, state_counts.size)
+            rates = state_counts / np.where(times > 0, times, 1)
+            expected = np.bincount(path.stretches, rates[path.states] * path.lengths, weights.size)
+            for levels, factor in zip(self.levels, factors, strict=True):
+                weights /= factor[levels]
+                seen = np.bincount(levels, stretch_counts, factor.size) + _PRIOR_EVENTS
+                factor[:] = seen / (np.bincount(levels, expected * weights, factor.size) + _PRIOR_EVENTS)
+                weights *= factor[levels]
+        return weights

@@ -1,0 +1,237 @@
+"""How `learn` finds one label's windows: screen all candidates, try the best, and polish."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jgem._events.events import Events
+from jgem._host import pad
+from jgem._windows.index import Index
+from jgem._windows.profile import Profile
+from jgem._windows.screen import Ladder, Sample, contrast, delay_gains, horizon_gains, place_controls
+from jgem._windows.states import COUNTS, DURATIONS
+from jgem.tgem._background import Background, Rhythm
+from jgem.tgem._fit import Operation
+from jgem.tgem._moves import (
+    Lags,
+    Move,
+    Penalty,
+    apply,
+    as_ends,
+    choose_cuts,
+    count_windows,
+    list_moves,
+    occupied,
+)
+
+_SCREEN_SHARE = 0.5  # a screen sees part of a gain, so this share of the cost earns an exact pass
+_RETRY_FACTOR = 1.5  # a parent is tried again when its screened gain has grown by this much
+_AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
+_WORTH_MOVING = 2.0  # nats; an end that gains less has only followed the noise
+
+
+class Log(NamedTuple):
+    """What all labels' climbs share."""
+
+    events: Events
+    index: Index
+    ladder: Ladder
+    rhythms: list[Rhythm]
+    background: Callable[[tuple[int, ...]], Background]  # by the rhythms' places
+    pairs: int
+    max_windows: int
+
+
+@dataclass(frozen=True)
+class Position:
+    """A label's windows, scored, with the steps that led there and the moves that lead on."""
+
+    lags: Lags
+    profile: Profile
+    score: float
+    moves: list[Move]
+    steps: tuple[Move, ...]
+
+
+class Outcome(NamedTuple):
+    """Where a label's climb ended."""
+
+    lags: Lags
+    tally: Float[np.ndarray, "2 state"]
+    score: float
+    steps: tuple[Move, ...]
+    rhythms: tuple[int, ...]
+    out_of_room: bool
+
+
+class Climb:
+    """The search for one label's windows."""
+
+    def __init__(
+        self, log: Log, child: int, allowed: Bool[np.ndarray, "label"], required: np.ndarray
+    ) -> None:
+        self.log, self.child, self.required = log, child, required
+        index, events = log.index, log.events
+        first = int(np.asarray(index.guards)[child]) + 1
+        ticks = np.asarray(index.by_label)[first : first + int(np.asarray(index.sizes)[child])]
+        sequence = np.searchsorted(events.ends, ticks)
+        scored = ticks > events.starts[sequence]
+        self.cases = Sample(ticks[scored], events.floors[sequence[scored]])
+        self.penalty = Penalty.of(len(self.cases.ticks), log.pairs, log.ladder.rungs.size)
+        # The screened gain that each parent must beat, by horizon and by delay.
+        self.bars = np.where(allowed, 0.0, np.inf) * np.ones((2, 1))
+        self.rhythms: tuple[int, ...] = ()
+        self.background = log.background(())
+        self._set_weights(np.ones(self.background.ends.size))
+
+    def run(self) -> Outcome:
+        """Climb until no candidate is worth a try."""
+        here = self._visit({}, ())
+        if self.required.any():
+            here = self._polish(self._try(here, self._required_moves(here)))
+        while len(self.cases.ticks) and (moved := self._advance(here)):
+            here = moved
+
+        path = here.profile.path
+        tally = here.profile.tally.copy()
+        tally[DURATIONS] = np.bincount(path.states, path.lengths, tally.shape[1])
+        score = float(self.penalty.score(tally, len(here.lags)))
+        full = count_windows(here.lags) >= self.log.max_windows
+        return Outcome(here.lags, tally, score, here.steps, self.rhythms, full)
+
+    def _advance(self, here: Position) -> Position | None:
+        """Allow for one more rhythm, or try the best new windows, whichever the screen favours."""
+        controls = self._controls(here)
+        nominees = self._nominate(here, controls, delayed=False)
+        worth, rhythm = self._best_rhythm(controls)
+        if worth > max((move.gain for move in nominees), default=0):
+            self.rhythms = tuple(sorted((*self.rhythms, rhythm)))
+            self.background = self.log.background(self.rhythms)
+            self._set_weights(np.ones(self.background.ends.size))
+            return self._polish(self._reweigh(self._visit(here.lags, here.steps)))
+
+        delayed = not nominees
+        nominees = nominees or self._nominate(here, controls, delayed=True)
+        if not nominees:
+            return None
+        for move in nominees:
+            self.bars[int(delayed), move.parent] = _RETRY_FACTOR * move.gain
+        trial = self._polish(self._try(here, nominees))
+        if trial.score <= here.score + _WORTH_MOVING:
+            return here
+        return self._polish(self._reweigh(trial)) if self.rhythms else trial
+
+    def _visit(self, lags: Lags, steps: tuple[Move, ...]) -> Position:
+        """Make one exact pass."""
+        log = self.log
+        cuts = choose_cuts(lags, max(int(log.events.step), 1), int(log.ladder.rungs[0]))
+        ends = as_ends(lags, log.events.ticks.dtype)
+        profile = Profile(log.index, self.background.stretches, self.child, ends, cuts, self.on_device)
+        room = log.max_windows - count_windows(lags)
+        moves = [
+            move
+            for move in list_moves(lags, profile, cuts, self.penalty, self.required)
+            if move.gain > (_WORTH_MOVING if move.operation == Operation.MOVE else 1e-6)
+            and len(move.added) - len(move.dropped) <= room
+        ]
+        moves.sort(key=lambda move: -move.gain)
+        return Position(lags, profile, float(self.penalty.score(profile.tally, len(lags))), moves, steps)
+
+    def _try(self, here: Position, moves: list[Move]) -> Position:
+        """Make moves together. The trace shares out their joint gain as their own gains stood."""
+        there = self._visit(apply(here.lags, moves), here.steps)
+        share = (there.score - here.score) / sum(move.gain for move in moves)
+        steps = (*here.steps, *(move._replace(gain=move.gain * share) for move in moves))
+        return Position(there.lags, there.profile, there.score, there.moves, steps)
+
+    def _polish(self, here: Position) -> Position:
+        """Move, cut and drop ends while the score rises."""
+        while here.moves:
+            moves = _compatible(here.moves)
+            fits = count_windows(apply(here.lags, moves)) <= self.log.max_windows
+            there = self._try(here, moves) if fits and len(moves) > 1 else here
+            # Moves that gain alone may lose together. The best one's gain is exact.
+            here = there if there.score >= here.score + moves[0].gain else self._try(here, moves[:1])
+        return here
+
+    def _set_weights(self, weights: np.ndarray) -> None:
+        self.weights = weights
+        self.on_device = jax.device_put(pad(weights, self.background.stretches.starts.size, 0))
+
+    def _reweigh(self, here: Position) -> Position:
+        counts = here.profile.tally[COUNTS]
+        self._set_weights(self.background.fit(here.profile.path, counts, self.cases.ticks))
+        return self._visit(here.lags, here.steps)
+
+    def _controls(self, here: Position) -> Sample:
+        path, tally = here.profile.path, here.profile.tally
+        rates = (tally[COUNTS] + 1e-3) / np.maximum(tally[DURATIONS], 1e-9)
+        rates = rates[path.states] * self.weights[path.stretches]
+        ticks, piece = place_controls(path.starts, path.lengths, rates, len(self.cases.ticks))
+        return Sample(ticks, self.background.floors[path.stretches[piece]])
+
+    def _nominate(self, here: Position, controls: Sample, delayed: bool) -> list[Move]:
+        """The new ends that the screen finds most worth an exact pass."""
+        ladder = self.log.ladder
+        screen = delay_gains if delayed else horizon_gains
+        gains = screen(self.log.index, ladder, self.cases, controls)[: self.required.size]
+        if not gains.size:
+            return []
+        best = gains.max(axis=1)
+        cost = self.penalty.state * occupied(here.profile.tally) + self.penalty.window
+        bars = np.maximum(self.bars[int(delayed)], _SCREEN_SHARE * (cost + self.penalty.edge))
+        room = min(self.log.max_windows - count_windows(here.lags), _AT_ONCE)
+        nominees = []
+        for parent in sorted(np.flatnonzero(best > bars).tolist(), key=lambda parent: -best[parent]):
+            rung = int(gains[parent].argmax())
+            ends = ladder.delays[rung : rung + 2] if delayed else ladder.rungs[rung : rung + 1]
+            if len(ends) <= room:
+                room -= len(ends)
+                nominees.append(_insertion(here.lags, parent, ends.tolist(), float(best[parent])))
+        return nominees
+
+    def _required_moves(self, here: Position) -> list[Move]:
+        ladder = self.log.ladder
+        rungs = np.zeros(self.required.size, int)
+        if len(self.cases.ticks):
+            rungs = horizon_gains(self.log.index, ladder, self.cases, self._controls(here)).argmax(axis=1)
+        parents = np.flatnonzero(self.required).tolist()
+        return [_insertion({}, parent, [int(ladder.rungs[rungs[parent]])], 1.0) for parent in parents]
+
+    def _best_rhythm(self, controls: Sample) -> tuple[float, int]:
+        """The rhythm whose screened gain most exceeds its cost, and by how much."""
+        samples = (self.cases.ticks, controls.ticks)
+        sizes = np.array([len(ticks) for ticks in samples])
+        worths = [(0.0, -1)]
+        for place, rhythm in enumerate(self.log.rhythms):
+            if place not in self.rhythms:
+                seen = [np.bincount(rhythm.at(ticks), minlength=rhythm.size) for ticks in samples]
+                gain = contrast(np.stack(seen, axis=-1), sizes).sum()
+                # Controls hold part of the gain back. Akaike's price suits a nuisance.
+                worths.append((gain - rhythm.size - self.penalty.window, place))
+        return max(worths)
+
+
+def _insertion(lags: Lags, parent: int, ends: list[int], gain: float) -> Move:
+    horizon, longest = max(lags.get(parent, (0,))), max(ends)
+    if longest < horizon:
+        return Move(gain, Operation.SPLIT, parent, (0, horizon), added=tuple(ends))
+    operation = Operation.EXTEND if horizon else Operation.ADD
+    return Move(gain, operation, parent, (horizon, longest), added=tuple(ends))
+
+
+def _compatible(moves: list[Move]) -> list[Move]:
+    """Of moves listed best first, each edge's best, and with a moved end its other ends' moves."""
+    chosen: list[Move] = []
+    for move in moves:
+        if all(
+            move.operation == other.operation == Operation.MOVE and move.dropped != other.dropped
+            for other in chosen
+            if other.parent == move.parent
+        ):
+            chosen.append(move)
+    return chosen

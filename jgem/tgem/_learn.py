@@ -1,0 +1,121 @@
+"""Learn a timescale model with nothing to tune."""
+
+import functools
+import math
+from itertools import zip_longest
+
+import numpy as np
+
+from jgem._errors import InputError
+from jgem._events.events import Events
+from jgem._host import full_precision, is_traced, on_all_cores, pad
+from jgem._progress import track
+from jgem._status import Status, raise_unless_ok
+from jgem._windows.index import index_events
+from jgem._windows.screen import Ladder
+from jgem.tgem._background import Background, find_rhythms
+from jgem.tgem._climb import Climb, Log, Outcome
+from jgem.tgem._constraints import Pairs, edge_masks
+from jgem.tgem._fit import Fit, Trace
+from jgem.tgem._model import Model
+from jgem.tgem._statistics import Statistics
+from jgem.tgem._structure import check_states, structure
+
+
+def learn(
+    events: Events,
+    *,
+    forbidden: Pairs = (),
+    required: Pairs = (),
+    self_loops: bool = True,
+    context: bool = True,
+    max_windows: int = 12,
+    progress: bool = True,
+) -> Fit:
+    """Learn which labels drive which, and over what time scale.
+
+    Each edge gets its own windows, with ends on the recording clock, and the result does not
+    depend on the unit or origin of time. Among independent labels, the chance of any edge is under
+    5%. docs/tgem.md has the method and the score.
+
+    Args:
+        events: The log.
+        forbidden: Pairs `(parent, child)` that may not be edges.
+        required: Pairs that must be edges.
+        self_loops: Whether a label may be its own parent.
+        context: Whether to allow for what moves labels together without being an edge: the time
+            of day, the day of the week, the time since a sequence began, and overall activity.
+        max_windows: The most windows for one label. One that fills them sets `fit.status`.
+        progress: Whether to show a progress bar if the work is long.
+
+    Examples:
+        >>> import jax, jgem
+        >>> truth = jgem.tgem.model(structure({"B": {"A": [2]}}), {"A": 0.2, "B": [0.1, 1]})
+        >>> fit = learn(jgem.simulate(jax.random.key(0), truth, 5000))
+        >>> [(edge.parent, edge.child, round(edge.windows[0][1])) for edge in jgem.edges(fit)]
+        [('A', 'B', 2)]
+    """
+    if is_traced(events):
+        raise InputError("learn chooses its shapes from the data: under jit or vmap, use search")
+    allowed, needed = edge_masks(events.labels, forbidden, required, self_loops)
+    check_states(max_windows, threshold=1)
+    if max_windows < max(needed.sum(axis=1).max(), 1):
+        raise InputError(f"max_windows={max_windows} leaves no room for a label's edges")
+    with full_precision():
+        events = events.checked().trimmed()
+        raise_unless_ok(events.status)
+        log = _survey(events, context, int(allowed.sum()), max_windows)
+        # The busiest labels go first, so that no core is left with one of them at the end.
+        order = np.argsort(-np.asarray(log.index.sizes)[: len(events.labels)], kind="stable")
+        climbs = on_all_cores(lambda c: Climb(log, c, allowed[c], needed[c]).run(), order.tolist())
+        done = list(track(climbs, order.size, "Learning", progress))
+    return _assemble(log, [done[place] for place in np.argsort(order)])
+
+
+def _survey(events: Events, context: bool, pairs: int, max_windows: int) -> Log:
+    if not len(events) or events.duration <= 0:
+        raise InputError("there is nothing to learn from: no events, or no observed time")
+    index = index_events(events)
+    rhythms = find_rhythms(events) if context else []
+
+    @functools.cache
+    def background(places: tuple[int, ...]) -> Background:
+        return Background.of(events, tuple(rhythms[place] for place in places))
+
+    ladder = Ladder.of(events, np.asarray(index.sizes))
+    return Log(events, index, ladder, rhythms, background, pairs, max_windows)
+
+
+def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
+    events, labels = log.events, log.events.labels
+
+    def in_units(ticks: int) -> float:
+        # Fifteen digits drop the rounding of a decimal clock's tick, and keep the tick itself.
+        return float(f"{ticks * float(events.tick):.15g}")
+
+    timescales = {
+        child: {labels[parent]: list(map(in_units, ends)) for parent, ends in outcome.lags.items()}
+        for child, outcome in zip(labels, outcomes, strict=True)
+    }
+    graph = structure(timescales, labels)
+    tallies = np.stack([pad(outcome.tally, graph.capacity, 0) for outcome in outcomes])
+    stats = Statistics.of_tallies(graph, tallies, events)
+
+    steps = [
+        [(move.operation, move.parent, *map(in_units, move.window), move.gain) for move in outcome.steps]
+        for outcome in outcomes
+    ]
+    table = np.array(list(zip_longest(*steps, fillvalue=(0,) * 5)), float).reshape(-1, len(labels), 5).T
+    followers = {
+        rhythm.name: tuple(label for label, end in zip(labels, outcomes, strict=True) if place in end.rhythms)
+        for place, rhythm in enumerate(log.rhythms)
+    }
+    out_of_room = any(outcome.out_of_room for outcome in outcomes)
+    in_ticks = sum(outcome.score for outcome in outcomes)
+    return Fit(
+        model=Model.fitted(stats, events.dated),
+        score=in_ticks - stats.counts.sum() * (1 + math.log(events.tick)),
+        status=np.int32(Status.MAX_WINDOWS if out_of_room else Status.OK),
+        trace=Trace(table[0].astype(np.int32), table[1].astype(np.int32), *table[2:], labels=labels),
+        context=tuple((name, found) for name, found in followers.items() if found),
+    )
