@@ -8,7 +8,7 @@ import numpy as np
 from jgem._errors import InputError
 from jgem._events.events import Events
 from jgem._events.times import as_fraction
-from jgem._host import is_traced
+from jgem._host import is_traced, to_numpy
 from jgem._model import Fit, Model
 from jgem._pytree import Array
 
@@ -30,6 +30,14 @@ def matched(model: Model, events: Events) -> Events:
         )
     events = events.checked()
     return (events if is_traced(events) else events.trimmed()).relabelled(model.labels)
+
+
+def on_host(model: Model | Fit, events: Events) -> tuple[Model, Events]:
+    """The model and the matched events, for a verb that cannot be traced."""
+    if is_traced(model, events):
+        raise InputError("call this outside jit and vmap: log_likelihood and simulate work inside")
+    model = as_model(model)
+    return model, matched(model, to_numpy(events))
 
 
 def as_key(key: Array | int) -> Array:

@@ -1,12 +1,76 @@
 """How likely a model finds some events, and the rates that it gives them."""
 
-from jaxtyping import Float
+import math
+from dataclasses import dataclass
+from typing import Any
 
-from jgem._events.events import Events
-from jgem._host import traceable
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._display import Table, Tabular, counted
+from jgem._events.events import Events, Label
+from jgem._host import full_precision, traceable
 from jgem._model import Fit, Model
 from jgem._pytree import Array
-from jgem._verbs.inputs import as_model, matched
+from jgem._verbs.inputs import as_model, matched, on_host
+from jgem._verbs.moments import locate, reaching
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Score(Tabular):
+    """A model's log-likelihood of some events, in nats, by label. `float(score)` is the total.
+
+    Attributes:
+        labels: The model's labels.
+        log_likelihoods: Each label's log-likelihood.
+        counts: Each label's scored events, which leaves out history.
+        baselines: Each label's log-likelihood at the constant rate that suits these events best.
+    """
+
+    labels: tuple[Label, ...]
+    log_likelihoods: Float[np.ndarray, "label"]
+    counts: Int[np.ndarray, "label"]
+    baselines: Float[np.ndarray, "label"]
+
+    @property
+    def total(self) -> float:
+        """The log-likelihood of all labels."""
+        return float(self.log_likelihoods.sum())
+
+    @property
+    def per_label(self) -> dict[Label, float]:
+        """Each label's log-likelihood, by name."""
+        return dict(zip(self.labels, self.log_likelihoods.tolist(), strict=True))
+
+    @property
+    def per_event(self) -> float:
+        """The total over the number of events, or NaN if there are none."""
+        return _share(self.total, self.counts.sum())
+
+    @property
+    def gain(self) -> float:
+        """The nats an event by which the model beats constant rates. It is free of the unit."""
+        return _share(self.total - self.baselines.sum(), self.counts.sum())
+
+    def __float__(self) -> float:
+        return self.total
+
+    def table(self) -> Table:
+        """A row for each label."""
+        columns = self.labels, self.counts, self.log_likelihoods, self.baselines
+        rows = [
+            (str(label), n, value, *((value / n, (value - baseline) / n) if n else (None, None)))
+            for label, n, value, baseline in zip(*columns, strict=True)
+        ]
+        count = int(self.counts.sum())
+        title = f"Log-likelihood {self.total:,.1f} nats on {counted(count, 'event')}"
+        if count:
+            title += f": {self.per_event:.4g} an event, {self.gain:+.4g} against constant rates"
+        return Table(("label", "events", "log-likelihood", "per event", "gain"), rows, title)
+
+
+def _share(nats: float, count: int) -> float:
+    return float(nats / count) if count else math.nan
 
 
 @traceable
@@ -14,6 +78,47 @@ def log_likelihood(model: Model | Fit, events: Events) -> Float[Array, ""]:
     """The log-likelihood in nats: the sum of log rates at events, less the integral of all rates.
 
     It works under `jit` and `vmap`, and is differentiable in the model's parameters.
+
+    Example:
+        >>> import jgem
+        >>> model = jgem.tgem.model(jgem.tgem.structure({}, labels=["A"]), {"A": 1.0})
+        >>> float(log_likelihood(model, jgem.from_lists({"A": [1, 2, 4]}, start=0, end=5)))
+        -5.0
     """
     model = as_model(model)
     return model.log_likelihoods(matched(model, events)).sum()
+
+
+def score(model: Model | Fit, events: Events) -> Score:
+    """Score events, such as the held-out part from `split`, in all, by label and per event."""
+    with full_precision():
+        model, events = on_host(model, events)
+        values = np.asarray(model.log_likelihoods(events), np.float64)
+    counts = np.bincount(events.codes[events.scored], minlength=len(model.labels))
+    baselines = counts * (np.log(np.maximum(counts, 1) / (float(events.duration) or 1)) - 1)
+    return Score(model.labels, values, counts, baselines)
+
+
+def intensity(
+    model: Model | Fit, events: Events, at: Any, sequence: Any = None
+) -> Float[np.ndarray, "time label"]:
+    """Each label's rate at the given times, from the events strictly before each.
+
+    Args:
+        model: A model or a fit. The columns follow its labels.
+        events: The past. After their end, the rates are those if nothing more happened.
+        at: Times in any order: numbers, or dates if the events have dates.
+        sequence: If there are several, the name of one, or a name for each time.
+
+    Example:
+        >>> import jgem
+        >>> model = jgem.tgem.model(jgem.tgem.structure({"B": {"A": [1]}}), {"A": 1, "B": [0.1, 1]})
+        >>> events = jgem.from_lists({"A": [10]}, start=0, end=20)
+        >>> intensity(model, events, [10, 10.5, 11, 11.5])[:, 1]
+        array([0.1, 1. , 1. , 0.1])
+    """
+    with full_precision():
+        model, events = on_host(model, events)
+        positions, elapsed = locate(events, at, sequence)
+        events, elapsed = reaching(events, elapsed)
+        return np.asarray(model.rates_at(events, positions, elapsed))

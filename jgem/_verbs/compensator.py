@@ -1,0 +1,53 @@
+"""The number of events that a model expects up to each tick: the integral of a rate."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._errors import InputError
+from jgem._events.events import Events
+from jgem._model import Model, RatePath
+from jgem._progress import track
+
+
+class Compensator(NamedTuple):
+    """One label's observed events, and its rate integrated over the sequences in turn.
+
+    Attributes:
+        ticks: The label's scored events.
+        path: Its rate, here for each tick and not for each unit of time.
+        before: The integral before each piece of the path, and lastly the whole.
+    """
+
+    ticks: Int[np.ndarray, "event"]
+    path: RatePath
+    before: Float[np.ndarray, "piece+1"]
+
+    def pieces(self, ticks: Int[np.ndarray, "time"]) -> Int[np.ndarray, "time"]:
+        """The piece that holds each tick, or else the nearest after it, or the last."""
+        return np.searchsorted(self.path.ends[:-1], ticks)
+
+    def at(self, ticks: Int[np.ndarray, "time"]) -> Float[np.ndarray, "time"]:
+        """The integral up to each tick."""
+        piece = self.pieces(ticks)
+        starts = self.path.starts[piece]
+        inside = np.clip(ticks, starts, self.path.ends[piece]) - starts
+        return self.before[piece] + self.path.rates[piece] * inside
+
+
+def compensators(model: Model, events: Events, description: str) -> Iterator[Compensator]:
+    """Each label's compensator in turn, so that only one is ever in memory."""
+    if not events.duration:
+        raise InputError("the events span no observed time: give start= and end=")
+    scored = events.scored
+    codes = events.codes[scored].astype(np.uint16)  # which NumPy sorts in linear time
+    ticks = events.ticks[scored][np.argsort(codes, kind="stable")].astype(np.int64)
+    by_label = np.split(ticks, np.cumsum(np.bincount(codes, minlength=len(model.labels)))[:-1])
+    paths = track(model.rate_paths(events), len(by_label), description)
+    for own, (starts, ends, rates) in zip(by_label, paths, strict=True):
+        starts, ends = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
+        rates = np.asarray(rates, np.float64) * float(events.tick)
+        before = np.append(0, np.cumsum(rates * (ends - starts)))
+        yield Compensator(own, RatePath(starts, ends, rates), before)

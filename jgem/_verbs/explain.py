@@ -1,0 +1,153 @@
+"""Why a label's rate was what it was at one moment."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jgem._display import Table, Tabular, lag, moment, number, window
+from jgem._errors import InputError
+from jgem._events.events import Events, Label
+from jgem._events.split import take
+from jgem._host import full_precision
+from jgem._model import Fit, Model
+from jgem._verbs.inputs import on_host
+from jgem._verbs.moments import locate, reaching, times_of
+
+_LAGS_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """The events of one parent in one window.
+
+    Attributes:
+        parent: Their label.
+        window: The lags `(lo, hi]`.
+        times: When they occurred, in the user's unit.
+        rate_without: The rate had they not occurred.
+        ratio: The actual rate over that one.
+    """
+
+    parent: Label
+    window: tuple[float, float]
+    times: Float[np.ndarray, "event"]
+    rate_without: float
+    ratio: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation(Tabular):
+    """A label's rate at one time, and the events behind it.
+
+    Attributes:
+        label: The label.
+        time: The time, in the user's unit.
+        rate: Its rate then.
+        baseline: The rate without any of the causes.
+        causes: The windows that held an event, the one that moved the rate most first. Where
+            parents interact, their ratios need not multiply to `rate / baseline`.
+        dated: Whether times are dates, in seconds from the Unix epoch.
+    """
+
+    label: Label
+    time: float
+    rate: float
+    baseline: float
+    causes: tuple[Cause, ...]
+    dated: bool
+
+    def table(self) -> Table:
+        """A row for each cause."""
+        rows = []
+        for cause in self.causes:
+            ages = [lag(self.time - time, self.dated) for time in cause.times[::-1][:_LAGS_SHOWN]]
+            shown = ", ".join(ages + ["..."] * (cause.times.size > _LAGS_SHOWN))
+            where = str(cause.parent), window(*cause.window, self.dated)
+            rows.append((*where, cause.times.size, shown, cause.rate_without, cause.ratio))
+        rate = number(self.rate) + " a second" * self.dated
+        title = f"{self.label} at {moment(self.time, self.dated)}: rate {rate}"
+        note = f"Without all of these the rate would be {number(self.baseline)}."
+        header = "parent", "window", "events", "how long before", "rate without", "rate ratio"
+        return Table(header, rows, title, [note if rows else "No parent event was in its windows."])
+
+
+def explain(
+    model: Model | Fit,
+    events: Events,
+    index: int | None = None,
+    *,
+    label: Label | None = None,
+    at: Any = None,
+    sequence: Label | None = None,
+) -> Explanation:
+    """Find the parent events in one event's windows, and how far they moved its rate.
+
+    Args:
+        model: A model or a fit.
+        events: The log.
+        index: The event's position, as in `events.times`. Or give `label` and `at` instead.
+        label: The label to explain.
+        at: A time or a date, at which no event need have occurred.
+        sequence: The name of the sequence that `at` belongs to, if there are several.
+
+    Example:
+        >>> import jgem
+        >>> model = jgem.tgem.model(jgem.tgem.structure({"B": {"A": [1]}}), {"A": 1, "B": [0.5, 2]})
+        >>> events = jgem.from_lists({"A": [10], "B": [10.5]}, start=0, end=20)
+        >>> [(cause.parent, cause.ratio) for cause in explain(model, events, -1).causes]
+        [('A', 4.0)]
+    """
+    with full_precision():
+        model, events = on_host(model, events)
+        child, position, elapsed = _subject(events, index, label, at, sequence)
+        events, elapsed = reaching(take(events, position), elapsed)
+        tick = int(events.starts[0]) + int(elapsed[0])
+        ages = tick - events.ticks.astype(np.int64)
+
+        def rate_without(dropped: Bool[np.ndarray, "event"]) -> float:
+            kept = {"ticks": events.ticks[~dropped], "codes": events.codes[~dropped]}
+            rest = dataclasses.replace(events, **kept)
+            return float(model.rates_at(rest, np.zeros(1, np.int32), elapsed)[0, child])
+
+        everything = np.zeros(len(events), bool)
+        rate, causes = rate_without(everything), []
+        for edge in model.edges():
+            if edge.child != model.labels[child]:
+                continue
+            of_parent = events.codes == model.labels.index(edge.parent)
+            for lags in edge.windows:
+                lo, hi = events.to_ticks(np.array(lags))
+                inside = of_parent & (lo < ages) & (ages <= hi)
+                if inside.any():
+                    times, without = times_of(events, 0, events.ticks[inside]), rate_without(inside)
+                    causes.append(Cause(edge.parent, lags, times, without, _ratio(rate, without)))
+                    everything |= inside
+        baseline = rate_without(everything)
+    causes.sort(key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio)))
+    time = float(times_of(events, 0, tick))
+    return Explanation(model.labels[child], time, rate, baseline, tuple(causes), events.dated)
+
+
+def _subject(
+    events: Events, index: int | None, label: Label | None, at: Any, sequence: Label | None
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """The label's code, and the sequence and the elapsed ticks as arrays of one."""
+    if index is not None and label is None and at is None and sequence is None:
+        if not isinstance(index, int | np.integer) or not -len(events) <= index < len(events):
+            raise InputError(f"index must pick one of the {len(events):,} events, not {index!r}")
+        position = np.searchsorted(events.ends, events.ticks[[index]])
+        return int(events.codes[index]), position, events.ticks[index] - events.starts[position]
+    if index is not None or label is None or at is None or np.size(at) != 1:
+        raise InputError("give either an event's index, or label= and one time as at=")
+    names = [str(name) for name in events.labels]
+    if str(label) not in names:
+        raise InputError(f"the model has no label {label!r}")
+    return names.index(str(label)), *locate(events, at, sequence)
+
+
+def _ratio(rate: float, other: float) -> float:
+    return rate / other if other else (math.inf if rate else 1.0)

@@ -1,0 +1,201 @@
+"""What is likely to happen next, from many simulated futures."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._display import Table, Tabular, counted, lag, moment
+from jgem._errors import FitError, InputError
+from jgem._events.events import Events, Label
+from jgem._events.split import take
+from jgem._host import full_precision, on_all_cores
+from jgem._model import CONFIDENCE, Fit, Model
+from jgem._progress import track
+from jgem._pytree import Array
+from jgem._status import Status, raise_unless_ok
+from jgem._verbs.inputs import as_count, as_duration, as_key, on_host
+from jgem._verbs.moments import find_sequences, times_of
+
+_MAX_DRAWS = 1_000_000
+_MAX_EVENTS_A_DRAW = 4**11  # three growths from the first capacity
+_FIRST_CAPACITY = 4**5
+_GROWTH = 16
+_DRAWS_AT_ONCE = 125
+_SLOTS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Forecast(Tabular):
+    """Simulated futures on `(start, start + duration]`, and what they have in common.
+
+    Attributes:
+        labels: The model's labels.
+        counts: Each future's number of events of each label.
+        waits: The time from `start` to each future's first event; infinite if it has none.
+        firsts: That event's index into `labels`; `len(labels)` if there is none.
+        start: The end of the history, in the user's unit.
+        duration: The horizon.
+        level: The least probability that an interval holds the true count.
+        dated: Whether `start` is a date, in seconds from the Unix epoch.
+    """
+
+    labels: tuple[Label, ...]
+    counts: Int[np.ndarray, "draw label"]
+    waits: Float[np.ndarray, "draw"]
+    firsts: Int[np.ndarray, "draw"]
+    start: float
+    duration: float
+    level: float
+    dated: bool
+
+    @property
+    def expected(self) -> Float[np.ndarray, "label"]:
+        """Each label's mean count."""
+        return self.counts.mean(axis=0)
+
+    @property
+    def lower(self) -> Int[np.ndarray, "label"]:
+        """The lower end of each count's interval, which includes both its ends."""
+        return self._ranked(self.counts)[0]
+
+    @property
+    def upper(self) -> Int[np.ndarray, "label"]:
+        """The upper end of each count's interval."""
+        return self._ranked(self.counts)[1]
+
+    @property
+    def chance(self) -> Float[np.ndarray, "label"]:
+        """The probability that each label occurs at all."""
+        return (self.counts > 0).mean(axis=0)
+
+    @property
+    def first(self) -> Float[np.ndarray, "label"]:
+        """The probability that each label is the next event. The rest is that of no event."""
+        return np.bincount(self.firsts, minlength=len(self.labels) + 1)[:-1] / self.firsts.size
+
+    @property
+    def next_label(self) -> Label | None:
+        """The label most likely to come next, or None if no future has an event."""
+        return self.labels[self.first.argmax()] if self.first.any() else None
+
+    @property
+    def next_time(self) -> float:
+        """The median time of the next event; infinite if that lies beyond the horizon."""
+        return self.start + float(np.quantile(self.waits, 0.5, method="lower"))
+
+    def _ranked(self, values: np.ndarray) -> np.ndarray:
+        # One more draw falls below the k-th smallest of n with probability at most k / (n + 1).
+        outside = max(int((len(values) + 1) * (1 - self.level) / 2 + 1e-9), 1)
+        return np.sort(values, axis=0)[[outside - 1, -outside]]
+
+    def table(self) -> Table:
+        """A row for each label, the busiest first."""
+        columns = self.expected, self.lower, self.upper, self.chance, self.first
+        rows = [
+            (str(self.labels[at]), *(column[at] for column in columns))
+            for at in np.argsort(-columns[0], kind="stable")
+        ]
+        wait = self.next_time - self.start
+        notes = [
+            f"{100 * self.level:.4g}% intervals from {counted(self.waits.size, 'simulation')}.",
+            f"The median wait for the next event is {lag(wait, self.dated)}."
+            if np.isfinite(wait)
+            else "More likely than not, nothing happens in this time.",
+        ]
+        title = f"The next {lag(self.duration, self.dated)} after {moment(self.start, self.dated)}"
+        header = "label", "expected", "from", "to", "chance of any", "chance of being next"
+        return Table(header, rows, title, notes)
+
+
+def forecast(
+    key: Array | int,
+    model: Model | Fit,
+    events: Events,
+    duration: Any,
+    *,
+    draws: int = 1000,
+    level: float = CONFIDENCE,
+    sequence: Label | None = None,
+) -> Forecast:
+    """Forecast the time that follows the end of `events`.
+
+    The intervals allow for the randomness of the process, and take the model as true.
+
+    Args:
+        key: A JAX random key, or an integer seed.
+        model: A model or a fit.
+        events: The history.
+        duration: The horizon, in the user's unit or as a timedelta.
+        draws: The number of futures to simulate.
+        level: The intervals' probability.
+        sequence: The name of the sequence to continue, if there are several.
+
+    Example:
+        >>> import jgem
+        >>> model = jgem.tgem.model(jgem.tgem.structure({"B": {"A": [1]}}), {"A": 0, "B": [0, 50]})
+        >>> forecast(0, model, jgem.from_lists({"A": [3]}, start=0, end=3), 5).next_label
+        'B'
+    """
+    duration, draws = as_duration(duration), as_count(draws, "draws", _MAX_DRAWS)
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    if (draws + 1) * (1 - level) < 2 - 1e-9:
+        raise InputError(f"level={level} needs at least {int(np.ceil(2 / (1 - level)))} draws")
+    with full_precision():
+        model, events = on_host(model, events)
+        history = take(events, find_sequences(events, sequence).reshape(1))
+        counts, waits, firsts = _futures(as_key(key), model, history, duration, draws)
+    start = float(times_of(history, 0, history.ends[0]))
+    return Forecast(model.labels, counts, waits, firsts, start, duration, level, events.dated)
+
+
+def _futures(
+    key: Array, model: Model, history: Events, duration: float, draws: int
+) -> list[np.ndarray]:
+    """Each draw's counts, wait and first label. A draw that needs more room keeps its key."""
+    keys, n_labels = jax.random.split(key, draws), len(model.labels)
+    found = [np.zeros((draws, n_labels), np.int64), np.zeros(draws), np.zeros(draws, np.int64)]
+
+    def run(capacity: int, size: int, members: np.ndarray) -> np.ndarray:
+        """Fill in some draws, and return those that did not fit."""
+        batch = keys[np.resize(members, size)]
+        events = jax.vmap(lambda key: model.simulate(key, duration, capacity, history))(batch)
+        events = jax.tree.map(lambda leaf: np.asarray(leaf)[: members.size], events)
+        unfinished = events.status == Status.MAX_EVENTS
+        raise_unless_ok(events.status[~unfinished].max(initial=0))
+        if unfinished.any() and capacity >= _MAX_EVENTS_A_DRAW:
+            raise FitError(
+                f"one future holds over {capacity:,} events: shorten the duration, "
+                f"unless {Status.RUNAWAY.message}"
+            )
+        for whole, part in zip(found, _summarise(events), strict=True):
+            whole[members] = part
+        return members[unfinished]
+
+    # The history's pace, with a margin, suggests the room. Few sizes mean few compilations.
+    pace = len(history) / max(float(history.ends[0] * history.tick), duration)
+    capacity, pending = _FIRST_CAPACITY, np.arange(draws)
+    while capacity < min(2 * pace * duration, _MAX_EVENTS_A_DRAW):
+        capacity *= _GROWTH
+    while True:
+        size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, _DRAWS_AT_ONCE))
+        work = functools.partial(run, capacity, size)
+        pilot, *rest = np.split(pending, range(size, pending.size, size))
+        left = [work(pilot)]
+        if 2 * left[0].size <= pilot.size:  # else most of the rest would not fit either
+            rest = list(track(on_all_cores(work, rest), len(rest), "Forecasting"))
+        pending = np.concatenate(left + rest)
+        if not pending.size:
+            return found
+        capacity *= _GROWTH
+
+
+def _summarise(batch: Events) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    spare, first = len(batch.labels), batch.codes[:, 0]
+    counts = [np.bincount(row[row < spare], minlength=spare) for row in batch.codes]
+    waits = (batch.ticks[:, 0] - batch.starts[:, 0]) * batch.tick
+    return np.stack(counts), np.where(first < spare, waits, np.inf), first

@@ -1,0 +1,85 @@
+"""The user's times and sequence names, as places in some events."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._errors import InputError
+from jgem._events.events import Events, Label, never
+from jgem._events.times import as_times
+
+_FARTHEST = 2**60  # ticks, beyond every window
+
+
+def sequence_names(events: Events) -> tuple[Label, ...]:
+    """The sequences' names, which are their positions if they have none."""
+    return events.sequences or tuple(range(events.ends.size))
+
+
+def find_sequences(events: Events, names: Any) -> Int[np.ndarray, "*shape"]:
+    """The positions of one or more sequences. None stands for the only one."""
+    known = sequence_names(events)
+    if names is None:
+        if len(known) > 1:
+            raise InputError(
+                f"the events hold {len(known):,} sequences: name one, as in sequence={known[0]!r}"
+            )
+        return np.zeros((), np.int32)
+    positions = {str(name): position for position, name in enumerate(known)}
+    distinct, inverse = np.unique(names, return_inverse=True)
+    for name in distinct.tolist():
+        if str(name) not in positions:
+            raise InputError(f"the events have no sequence {name!r}")
+    return np.array([positions[str(name)] for name in distinct.tolist()], np.int32)[inverse]
+
+
+def locate(
+    events: Events, at: Any, sequence: Any
+) -> tuple[Int[np.ndarray, "time"], Int[np.ndarray, "time"]]:
+    """Each time's sequence, and the ticks from its start at which an event then would be held."""
+    times = as_times(np.atleast_1d(at))
+    if times.dated and not events.dated:
+        raise InputError("at= holds dates, but the events' times are numbers")
+    if not np.isfinite(times.values).all():
+        raise InputError(
+            f"at= must be finite, but item {np.isfinite(times.values).argmin()} is not"
+        )
+    positions = find_sequences(events, sequence)
+    if positions.ndim and positions.shape != times.values.shape:
+        raise InputError("sequence= must be one name, or one for each time")
+    positions = np.broadcast_to(positions, times.values.shape)
+
+    origins, tick = events.origins[positions], float(events.tick)
+    when = times.in_user_units(times.values.astype(np.float64))
+    exact = (when - origins) / tick
+    elapsed = np.rint(exact)
+    if events.step:
+        # A time within rounding of the clock is on it. Any other lies in the tick that follows.
+        phase = _clock_phases(events)[positions]
+        nearest = np.rint((exact - phase) / events.step) * events.step + phase
+        slack = np.finfo(times.values.dtype).eps * np.abs(when) + 4 * np.spacing(np.abs(origins))
+        slack = 2 * slack / tick + 1e-6
+        elapsed = np.where(np.abs(exact - nearest) <= slack, nearest, np.ceil(exact - slack))
+    return positions, np.clip(elapsed, -_FARTHEST, _FARTHEST).astype(np.int64)
+
+
+def reaching(events: Events, elapsed: Int[np.ndarray, "time"]) -> tuple[Events, np.ndarray]:
+    """The events and the elapsed ticks in one integer type, which has room for both."""
+    if int(np.abs(elapsed).max(initial=0)) + int(events.ends[-1]) < never(events.ticks.dtype):
+        return events, elapsed.astype(events.ticks.dtype)
+    fields = ("ticks", "starts", "ends", "step")
+    wide = {name: getattr(events, name).astype(np.int64) for name in fields}
+    return dataclasses.replace(events, wide=True, **wide), elapsed
+
+
+def times_of(events: Events, sequence: Any, ticks: Any) -> Float[np.ndarray, "*shape"]:
+    """Ticks of the timeline, as times in the user's unit."""
+    return events.origins[sequence] + (ticks - events.starts[sequence]) * float(events.tick)
+
+
+def _clock_phases(events: Events) -> Int[np.ndarray, "sequence"]:
+    """The ticks from each sequence's start to a step of its clock, which its events mark."""
+    first = np.append(events.ticks, 0)[np.searchsorted(events.ticks, events.floors, side="right")]
+    return (first - events.starts) % events.step

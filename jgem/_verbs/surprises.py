@@ -1,0 +1,184 @@
+"""The stretches of a log in which a label is much busier or quieter than a model expects."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._display import Table, Tabular, lag, moment
+from jgem._events.events import Events, Label
+from jgem._host import full_precision
+from jgem._model import Fit, Model
+from jgem._verbs.compensator import Compensator, compensators
+from jgem._verbs.inputs import as_count, on_host
+from jgem._verbs.moments import sequence_names, times_of
+
+_MOST = 10_000
+_OVERLAPS = 4  # stretches of one size that cover each point
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """One label's events in `(start, end]`, against the model's expectation.
+
+    Attributes:
+        label: The label.
+        sequence: The sequence's name.
+        start: The time after which the stretch begins, in the user's unit.
+        end: Its last time.
+        observed: The events in it, `n`.
+        expected: The integral of the rate over it, `m`.
+        surprise: The log-likelihood ratio `n log(n / m) - n + m`, in nats.
+        p_value: A cautious estimate of the chance of one so large anywhere in the log.
+    """
+
+    label: Label
+    sequence: Label
+    start: float
+    end: float
+    observed: int
+    expected: float
+    surprise: float
+    p_value: float
+
+
+@dataclass(frozen=True, repr=False)
+class Surprises(Tabular, Sequence[Surprise]):
+    """A sequence of `Surprise`, the largest first. Those of one label do not overlap."""
+
+    stretches: tuple[Surprise, ...]
+    dated: bool
+
+    def __len__(self) -> int:
+        return len(self.stretches)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.stretches[index]
+
+    def table(self) -> Table:
+        """A row for each stretch."""
+        header = ["label", "sequence", "after", "for", "events", "expected", "nats", "p-value"]
+        rows = [
+            [
+                *(str(found.label), str(found.sequence)),
+                *(moment(found.start, self.dated), lag(found.end - found.start, self.dated)),
+                *(found.observed, found.expected, found.surprise, found.p_value),
+            ]
+            for found in self
+        ]
+        if all(found.sequence == 0 for found in self):
+            for row in (header, *rows):
+                del row[1]
+        note = "The p-values allow for the search: one near 1 is what chance alone would give."
+        return Table(header, rows, "The most surprising stretches", [note])
+
+
+class _Marks(NamedTuple):
+    """The ticks at which a label's stretches may begin and end, with running totals."""
+
+    ticks: Int[np.ndarray, "mark"]
+    sequences: Int[np.ndarray, "mark"]
+    observed: Int[np.ndarray, "mark"]
+    expected: Float[np.ndarray, "mark"]
+
+    def surprise(self, first: Any, last: Any) -> Float[np.ndarray, "*shape"]:
+        """The log-likelihood ratio between marks, or 0 if they lie in different sequences."""
+        seen = self.observed[last] - self.observed[first]
+        due = np.maximum(self.expected[last] - self.expected[first], 0)
+        with np.errstate(divide="ignore"):
+            ratio = seen * np.log(np.maximum(seen, 1) / np.where(seen, due, 1)) - seen + due
+        return np.where(self.sequences[first] == self.sequences[last], ratio, 0)
+
+
+def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
+    """Find the bursts, silences and unlikely single events that surprise a model most.
+
+    Stretches of every length are searched, so there is no width to choose. Expectations follow the
+    events that really occurred: a burst that its parents explain is no surprise.
+
+    Args:
+        model: A model or a fit.
+        events: A new log.
+        count: The most stretches to return.
+
+    Example:
+        >>> import jgem
+        >>> model = jgem.tgem.model(jgem.tgem.structure({}, labels=["A"]), {"A": 1.0})
+        >>> worst = surprises(model, jgem.from_lists({"A": [*range(50), *range(80, 100)]}))[0]
+        >>> worst.start, worst.end, worst.observed
+        (49.0, 80.0, 1)
+    """
+    count = as_count(count, "count", _MOST)
+    best: list[tuple[float, int, int, int, int, int, float]] = []
+    searched = 0
+    with full_precision():
+        model, events = on_host(model, events)
+        for code, compensator in enumerate(compensators(model, events, "Searching")):
+            marks = _marks(compensator, events)
+            searched += marks.ticks.size * _OVERLAPS
+            bar = best[-1][0] if len(best) == count else 0.0
+            for size, first, last in _strongest(marks, count, bar):
+                seen, due = (total[last] - total[first] for total in marks[2:])
+                place = marks.sequences[first], marks.ticks[first], marks.ticks[last]
+                best.append((size, code, *place, int(seen), float(due)))
+            best = sorted(best, key=lambda found: -found[0])[:count]
+
+    names, stretches = sequence_names(events), []
+    for size, code, sequence, start, end, seen, due in best:
+        times = times_of(events, sequence, np.array([start, end])).tolist()
+        p_value = min(searched * math.exp(-size), 1.0)  # Chernoff's bound, for each stretch
+        subject = model.labels[code], names[sequence]
+        stretches.append(Surprise(*subject, times[0], times[1], seen, due, size, p_value))
+    return Surprises(tuple(stretches), events.dated)
+
+
+def _marks(compensator: Compensator, events: Events) -> _Marks:
+    """The sequences' borders, the events, and the last change of rate before each event."""
+    ticks, step = compensator.ticks, max(int(events.step), 1)
+    # On a coarse clock, an event stands for a whole step.
+    changes = compensator.path.starts[compensator.pieces(ticks - step + 1)]
+    inner = np.sort(np.concatenate([ticks, changes]), kind="stable")
+    inner = inner[np.diff(inner, prepend=-1) > 0]
+    sequences = np.searchsorted(events.ends, inner)
+    inside = (events.starts[sequences] < inner) & (inner < events.ends[sequences])
+    every = np.arange(events.ends.size)
+    marks = np.concatenate([events.starts, inner[inside], events.ends])
+    sequences = np.concatenate([every, sequences[inside], every])
+    order = np.argsort(sequences, kind="stable")
+    marks = marks[order]
+    observed = np.searchsorted(ticks, marks, side="right")
+    return _Marks(marks, sequences[order], observed, compensator.at(marks))
+
+
+def _strongest(marks: _Marks, count: int, bar: float) -> Iterator[tuple[float, int, int]]:
+    """Up to `count` disjoint stretches that may pass `bar`: (surprise, first mark, last mark)."""
+    firsts, lasts, sizes = _candidates(marks, bar)
+    borders = [0, marks.ticks.size - 1]  # and the ends of the stretches taken
+    for _ in range(count):
+        if not sizes.size:
+            return
+        first, last = int(firsts[sizes.argmax()]), int(lasts[sizes.argmax()])
+        low = max(first - (last - first), *(mark for mark in borders if mark <= first))
+        high = min(last + (last - first), *(mark for mark in borders if mark >= last))
+        for _ in range(2):  # move each end in turn to its best place nearby
+            first = low + int(marks.surprise(np.arange(low, last), last).argmax())
+            last = first + 1 + int(marks.surprise(first, np.arange(first + 1, high + 1)).argmax())
+        yield float(marks.surprise(first, last)), first, last
+        borders += [first, last]
+        apart = (lasts <= first) | (firsts >= last)
+        firsts, lasts, sizes = firsts[apart], lasts[apart], sizes[apart]
+
+
+def _candidates(marks: _Marks, bar: float) -> tuple[np.ndarray, ...]:
+    """Stretches of 1, 2, 4, ... marks that could pass `bar` once their ends have been moved."""
+    found, total = [], marks.ticks.size
+    for power in range(total.bit_length()):
+        width = min(2**power, total - 1)
+        stride = max(width // _OVERLAPS, 1)
+        sizes = marks.surprise(slice(0, total - width, stride), slice(width, total, stride))
+        kept = np.flatnonzero(sizes > bar / 2)
+        found.append((kept * stride, kept * stride + width, sizes[kept]))
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
