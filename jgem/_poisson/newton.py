@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float, Int, Real
 
-from jgem._poisson.likelihood import expected_counts, product, weighted_scatter
-from jgem._poisson.penalty import Penalty, ratio
+from jgem._poisson.likelihood import centred, expected_counts, product, weighted_scatter
+from jgem._poisson.penalty import Penalty
 from jgem._poisson.quadratic import minimise_quadratic
 from jgem._pytree import Array, pytree
 from jgem._status import Status
@@ -27,7 +27,8 @@ class Solution:
         weights: The weights, with exact zeros.
         bias: The log rate where every feature is zero.
         loss: `sum(exposure * exp(eta) - counts * eta)`, without the penalty.
-        violation: The largest KKT violation among the weights and the bias.
+        penalty: The penalty's value.
+        violation: The largest KKT violation of any weight; the bias is always at its best.
         iterations: The steps taken.
         status: A `Status` code.
     """
@@ -35,6 +36,7 @@ class Solution:
     weights: Float[Array, "*batch feature"]
     bias: Float[Array, "*batch"]
     loss: Float[Array, "*batch"]
+    penalty: Float[Array, "*batch"]
     violation: Float[Array, "*batch"]
     iterations: Int[Array, "*batch"]
     status: Int[Array, "*batch"]
@@ -70,15 +72,13 @@ def solve(
     observed = exposure > 0
     counts = jnp.where(observed, jnp.asarray(counts, dtype), 0)
     total = counts.sum()
-    design = jnp.asarray(design, dtype)
-    varies = jnp.any(observed[:, None] & (design != design[jnp.argmax(observed)]), axis=0)
-    penalty = penalty.astype(dtype).restricted(varies & (total > 0))
     # About the events' own mean the drive is small where it matters, and so is its rounding.
-    centre = ratio(product(counts, design), total)
-    design = jnp.where(observed[:, None] & varies, design - centre, 0)
+    design, centre = centred(jnp.asarray(design, dtype), observed, counts)
+    reach = jnp.abs(design).max(axis=0)
+    penalty = penalty.astype(dtype).restricted((reach != 0) & (total > 0))
     # Where rates vanish, so does the curvature. This keeps steps there finite, and is too small
     # to slow any direction whose gradient matters.
-    damping = jnp.diag(tolerance * jnp.abs(design).max(axis=0) / _MAX_SHIFT)
+    damping = jnp.diag(tolerance * reach / _MAX_SHIFT)
 
     def evaluate(weights: Array) -> _Point:
         drive = product(design, weights)
@@ -115,7 +115,8 @@ def solve(
         jnp.int32(Status.MAX_ITERATIONS),
     )
     bias = point.bias - product(centre, point.weights)
-    return Solution(point.weights, bias, loss, violation, iterations, status)
+    value = penalty.value(point.weights)
+    return Solution(point.weights, bias, loss, value, violation, iterations, status)
 
 
 def _line_search(

@@ -40,6 +40,10 @@ class Penalty:
         )
         return dataclasses.replace(fields, groups=self.groups)
 
+    def scaled(self, strength: Float[Array, "..."]) -> Self:
+        """The same penalty with its lasso and group terms multiplied."""
+        return dataclasses.replace(self, l1=self.l1 * strength, group=self.group * strength)
+
     def restricted(self, free: Bool[Array, "... feature"]) -> Self:
         """The same penalty, with all other weights held at zero."""
         lower, upper = jnp.where(free, self.lower, 0), jnp.where(free, self.upper, 0)

@@ -1,0 +1,218 @@
+"""The clipped Poisson autoregression, as a model of counts and of events."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._errors import InputError
+from jgem._events.events import Events, Label
+from jgem._host import bucket, is_traced, namespace, pad, traceable
+from jgem._model import CONFIDENCE, Edge, RatePath
+from jgem._pytree import Array, pytree, static
+from jgem.par import _sweep
+from jgem.par._binning import Grid, lay_grid
+from jgem.par._counts import check_cells
+from jgem.par._draw import draw_events
+from jgem.par._history import Dynamics
+from jgem.par._inputs import as_floats, as_memory, as_width, sorted_labels
+
+DECAY, CLIP = 0.25, 6  # the defaults, which are the slides' own examples
+_FADED = 0.05  # an edge's last window ends where its effect has decayed to this share
+_RATES_AT_ONCE = 2**24
+_NARROW_BINS = 2**20  # up to which 32-bit ticks leave a thousand in each bin
+
+
+@pytree
+class Model:
+    """`X[t + 1] ~ Poisson(exp(bias + weights @ g[t]))`, `g[t] = decay g[t - 1] + min(X[t], clip)`.
+
+    Build it with `par.model`, or take it from a fit. With several lags, each has its own weight and
+    only the last decays. As a model of events, it spreads each bin's rate evenly over the bin.
+
+    Attributes:
+        weights: [child, parent], or [child, parent, lag] if there are several lags.
+        bias: The log of the expected count in a bin without a past.
+        covariate_weights: [child, covariate]; it may have no columns.
+        decay: The share of the memory that each bin keeps.
+        clip: The most events of a bin that count; infinite for no clipping.
+        width: The length of a bin in the user's unit.
+        errors: The weights' standard errors, 0 off the graph; None unless `learn` made the model.
+        evidence: The log-likelihood lost without each weight; None likewise.
+        labels: The sorted node names.
+        lags: The number of lags.
+        dated: Whether the unit is the second, because the events had dates.
+    """
+
+    weights: Float[Array, "child parent *lag"]
+    bias: Float[Array, "child"]
+    covariate_weights: Float[Array, "child covariate"]
+    decay: Float[Array, ""]
+    clip: Float[Array, ""]
+    width: Float[Array, ""]
+    errors: Float[Array, "child parent *lag"] | None = None
+    evidence: Float[Array, "child parent *lag"] | None = None
+    labels: tuple[Label, ...] = static(default=())
+    lags: int = static(default=1)
+    dated: bool = static(default=False)
+
+    def dynamics(self) -> Dynamics:
+        """The numbers that the kernels need, in one precision."""
+        if self.bias.ndim != 1:
+            raise InputError("this model is a batch or a path: use jax.vmap or jgem.unstack")
+        weights = self.weights.reshape(len(self.labels), len(self.labels), self.lags)
+        fields = Dynamics(weights, self.bias, self.covariate_weights, self.decay, self.clip)
+        dtype = jax.dtypes.canonicalize_dtype(weights.dtype)
+        return Dynamics(*(namespace(field).asarray(field, dtype) for field in fields))
+
+    def edges(self) -> list[Edge]:
+        """An edge for each pair with a weight. `effect` is that of one event on the next bin."""
+        weights, width, decay = self.dynamics().weights, float(self.width), float(self.decay)
+        weights = np.reshape(self.weights, weights.shape)
+        tail = math.ceil(math.log(_FADED) / math.log(decay)) if decay else 1
+        ends = [*range(self.lags), self.lags - 1 + tail]
+        windows = tuple((ends[lag] * width, ends[lag + 1] * width) for lag in range(self.lags))
+        reach = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+
+        def edge(child: int, parent: int) -> Edge:
+            effects = weights[child, parent]
+            intervals, evidence, lag = None, None, int(np.abs(effects).argmax())
+            if self.errors is not None and self.evidence is not None:
+                margins = reach * np.atleast_1d(self.errors[child, parent])
+                lows, highs = (effects - margins).tolist(), (effects + margins).tolist()
+                intervals = tuple(zip(lows, highs, strict=True))
+                each = self.evidence[child, parent]
+                evidence, lag = float(np.sum(each)), int(np.argmax(each))
+            interval = intervals[lag] if intervals else None
+            names, effect = (self.labels[parent], self.labels[child]), float(effects[lag])
+            return Edge(
+                *names, windows, effect, interval, evidence, (*effects.tolist(),), intervals
+            )
+
+        return [edge(*pair) for pair in np.argwhere(weights.any(axis=2)).tolist()]
+
+    @traceable
+    def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
+        """Each label's log-likelihood in nats. Bins are laid from the start of each sequence."""
+        return _sweep.log_likelihoods(self.dynamics(), self._grid(events), self.width)
+
+    @traceable
+    def rates_at(
+        self, events: Events, sequence: Int[Array, "time"], elapsed: Int[Array, "time"]
+    ) -> Float[Array, "time label"]:
+        """The rates in the bins that hold the times."""
+        count, grid = len(sequence), self._grid(events, sequence, elapsed)
+        times = (pad(column, bucket(count, 64), 0) for column in (sequence, elapsed))
+        rates = _sweep.rates(self.dynamics(), grid, self.width, *times)
+        return namespace(rates).asarray(rates)[:count]
+
+    def rate_paths(self, events: Events) -> Iterator[RatePath]:
+        """Each label's rate, with a piece for each bin."""
+        grid, dynamics = self._grid(events), self.dynamics()
+        sequence, bins = grid.observed()
+        starts = np.maximum(grid.ruler.edges(bins) - 1, 0)
+        last = bins == grid.sizes[sequence] - 1
+        ends = np.where(last, grid.lengths[sequence], grid.ruler.edges(bins + 1) - 1)
+        sequence, starts, ends = (column[starts < ends] for column in (sequence, starts, ends))
+        offsets, size = np.asarray(events.starts)[sequence], bucket(len(ends), 64)
+        times = pad(sequence, size, 0), pad(ends, size, 0)
+        together = max(_RATES_AT_ONCE // size, 1)
+        for first in range(0, len(self.labels), together):
+            some = slice(first, first + together)
+            part = dynamics._replace(weights=dynamics.weights[some], bias=dynamics.bias[some])
+            for rates in traceable(_sweep.rates)(part, grid, self.width, *times).T:
+                yield RatePath(offsets + starts, offsets + ends, rates[: len(ends)])
+
+    @traceable
+    def simulate(
+        self, key: Array, duration: float, max_events: int, history: Events | None = None
+    ) -> Events:
+        """Draw counts, and spread their events evenly. Bins are laid from the end of `history`."""
+        self._refuse_covariates()
+        dynamics, dtype = self.dynamics(), jax.dtypes.canonicalize_dtype(np.int64)
+        if not is_traced(duration, self.width):
+            check_cells(duration / self.width, len(self.labels))
+            dtype = np.dtype(np.int32) if duration / self.width < _NARROW_BINS else dtype
+        memory, origin = dynamics.blank(), np.zeros((3, 1), np.float32)
+        if history is not None:
+            if history.checked().ends.size != 1:
+                raise InputError("the history must be a single sequence")
+            past = dataclasses.replace(history, starts=history.ends)
+            memory, origin = _sweep.first_memory(dynamics, self._grid(past)), _end_parts(history)
+        events = draw_events(key, dynamics, memory, self.width, duration, origin, max_events, dtype)
+        return dataclasses.replace(events, labels=self.labels, dated=self.dated)
+
+    def _grid(self, events: Events, *others: Array) -> Grid:
+        self._refuse_covariates()
+        if not is_traced(events):
+            events = events.padded(bucket(len(events), 256), bucket(events.ends.size))
+        if is_traced(self, events, others):
+            events = jax.tree.map(jnp.asarray, events).checked()
+        return lay_grid(events, self.width)
+
+    def _refuse_covariates(self) -> None:
+        if self.covariate_weights.size:
+            raise InputError(
+                "this model needs covariates, which events lack: use par.log_likelihood "
+                "and par.simulate, which work on counts"
+            )
+
+
+def model(
+    weights: Any,
+    bias: Any,
+    decay: Any = DECAY,
+    clip: Any = CLIP,
+    *,
+    width: Any = 1,
+    labels: Sequence[Label] | None = None,
+    covariate_weights: Any = None,
+) -> Model:
+    """A model with given parameters. It works under `jit`, `vmap` and `grad`.
+
+    Args:
+        weights: [child, parent], or [child, parent, lag].
+        bias: One for all nodes, or one each.
+        decay: 0 for a memory of one bin.
+        clip: None for no clipping.
+        width: The length of a bin.
+        labels: The nodes' names; by default 0, 1, ... Nodes are put in the order of their names.
+        covariate_weights: [child, covariate].
+
+    Example:
+        >>> [(edge.parent, edge.child, edge.effect) for edge in model([[0, 0], [0.3, 0]], 0).edges()]
+        [(0, 1, 0.3)]
+    """
+    weights = as_floats(weights, "weights", None)
+    if weights.ndim not in (2, 3) or weights.shape[0] != weights.shape[1] or not weights.size:
+        raise InputError(f"weights must be [node, node] or [node, node, lag], not {weights.shape}")
+    nodes, lags = len(weights), weights[0, 0].size
+    bias = as_floats(bias, "bias", (nodes,))
+    extra = np.zeros((nodes, 0)) if covariate_weights is None else covariate_weights
+    extra = as_floats(extra, "covariate_weights", None)
+    if extra.ndim != 2 or len(extra) != nodes:
+        raise InputError(f"covariate_weights must be [node, covariate], not {extra.shape}")
+    names, order = sorted_labels(labels, nodes)
+    if order is not None:
+        weights, bias, extra = weights[order][:, order], bias[order], extra[order]
+    weights = weights.reshape(weight_shape(nodes, lags))
+    settings = *as_memory(decay, clip), as_width(width)
+    return Model(weights, bias, extra, *settings, labels=names, lags=lags)
+
+
+def _end_parts(history: Events) -> Float[Array, "part 1"]:
+    """The end of a single sequence, as three float32 that add up to it."""
+    rest = history.duration + history.origin_parts[1] + history.origin_parts[2]
+    parts = history.origin_parts[0], rest, rest - rest.astype(np.float32)
+    return namespace(history).stack(parts).astype(np.float32)
+
+
+def weight_shape(nodes: int, lags: int) -> tuple[int, ...]:
+    """A single lag has no axis."""
+    return (nodes, nodes) if lags == 1 else (nodes, nodes, lags)
