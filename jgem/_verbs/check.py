@@ -86,8 +86,14 @@ def goodness_of_fit(model: Model | Fit, events: Events, *, seed: int = 0) -> Goo
             for compensator in compensators(model, events, "Checking")
         ]
     p_values, counts, expected, uniforms, distances = zip(*results, strict=True)
-    arrays = map(np.array, (p_values, counts, expected))
-    return GoodnessOfFit(model.labels, *arrays, uniforms, np.array(distances))
+    return GoodnessOfFit(
+        model.labels,
+        np.array(p_values),
+        np.array(counts),
+        np.array(expected),
+        uniforms,
+        np.array(distances),
+    )
 
 
 def _test(

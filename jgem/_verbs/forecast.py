@@ -157,12 +157,12 @@ def _futures(
     key: Array, model: Model, history: Events, duration: float, draws: int
 ) -> list[np.ndarray]:
     """Each draw's counts, wait and first label. A draw that needs more room keeps its key."""
-    keys, n_labels = jax.random.split(key, draws), len(model.labels)
+    keys, n_labels = np.asarray(jax.random.bits(key, (draws, 2), np.uint32)), len(model.labels)
     found = [np.zeros((draws, n_labels), np.int64), np.zeros(draws), np.zeros(draws, np.int64)]
 
     def run(capacity: int, size: int, members: np.ndarray) -> np.ndarray:
         """Fill in some draws, and return those that did not fit."""
-        batch = keys[np.resize(members, size)]
+        batch = jax.random.wrap_key_data(keys[np.resize(members, size)], impl="threefry2x32")
         events = jax.vmap(lambda key: model.simulate(key, duration, capacity, history))(batch)
         events = jax.tree.map(lambda leaf: np.asarray(leaf)[: members.size], events)
         unfinished = events.status == Status.MAX_EVENTS

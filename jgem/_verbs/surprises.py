@@ -70,7 +70,8 @@ class Surprises(Tabular, Sequence[Surprise]):
             for found in self
         ]
         if all(found.sequence == 0 for found in self):
-            for row in (header, *rows):
+            del header[1]
+            for row in rows:
                 del row[1]
         note = "The p-values allow for the search: one near 1 is what chance alone would give."
         return Table(header, rows, "The most surprising stretches", [note])

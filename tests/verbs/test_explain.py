@@ -1,0 +1,59 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import jgem
+from tests.verbs.models import MODELS, chain, each_model, stream
+
+EVENTS = jgem.from_lists({"A": [1, 8, 9, 9.5, 10], "B": [10]}, start=0, end=20)
+
+
+def test_each_window_gets_its_events_and_its_ratio():
+    found = jgem.explain(chain(), EVENTS, -1)
+    assert (found.label, found.time, found.rate, found.baseline) == ("B", 10, 2, 0.2)
+    causes = [(c.parent, c.window, c.times.tolist(), c.rate_without) for c in found.causes]
+    assert causes == [("A", (0, 1), [9, 9.5], 1), ("A", (1, 2), [8], 3)]
+    assert [cause.ratio for cause in found.causes] == [2, 2 / 3]
+    assert "0.5, 1" in repr(found)
+
+
+def test_any_moment_can_be_explained():
+    assert jgem.explain(chain(), EVENTS, label="B", at=2.5).causes[0].ratio == 5
+    calm = jgem.explain(chain(), EVENTS, label="B", at=5)
+    assert (calm.causes, calm.rate) == ((), 0.2)
+    assert "No parent event" in repr(calm)
+
+
+def test_zero_rates_give_infinite_ratios():
+    assert jgem.explain(chain(b=[0, 1, 1, 1]), EVENTS, label="B", at=1.5).causes[0].ratio == np.inf
+
+
+def test_other_sequences_are_no_cause():
+    events = jgem.from_arrays([10, 0.5, 3, 3.5], list("ABAB"), list("xyyy"), start=0, end=10)
+    assert jgem.explain(chain(), events, 1).causes == ()
+    assert jgem.explain(chain(), events, 3).causes[0].times.tolist() == [3]
+
+
+@each_model
+def test_a_ratio_is_the_change_when_its_events_are_deleted(name):
+    model, events = MODELS[name], stream(name)
+    indices = np.flatnonzero(events.codes == 1)[:10]
+    explained = [jgem.explain(model, events, index) for index in indices]
+    assert max(cause.ratio for found in explained for cause in found.causes) > 2
+    for found in explained:
+        assert found.rate == pytest.approx(jgem.intensity(model, events, found.time)[0, 1])
+        for cause in found.causes:
+            kept = ~np.isin(events.times, cause.times)
+            rest = dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
+            without = jgem.intensity(model, rest, found.time)[0, 1]
+            assert cause.ratio == pytest.approx(found.rate / without)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"index": 6}, "6 events"), ({"label": "Z", "at": 1}, "'Z'"), ({"label": "B"}, "either")],
+)
+def test_bad_subjects_are_named(options, message):
+    with pytest.raises(jgem.InputError, match=message):
+        jgem.explain(chain(), EVENTS, **options)
