@@ -16,7 +16,7 @@ from jgem.par._counts import Counts, as_counts
 from jgem.par._inputs import as_floats, as_memory, as_strengths, as_whole
 from jgem.par._model import CLIP, DECAY, Model, weight_shape
 from jgem.par._penalties import Options, unit_penalty
-from jgem.par._problem import Goal, solve_compiled, solve_nuclear, solve_on_host
+from jgem.par._problem import Goal, HostProblem, solve_compiled, solve_nuclear
 
 MAX_ITERATIONS = 500
 
@@ -133,7 +133,7 @@ def _solve(
     elif traced or mesh is not None:
         solution = solve_compiled(*problem, dtype, mesh)
     else:
-        solution = solve_on_host(*problem)
+        solution = HostProblem(*problem[:-1], goal.tolerance).solve(goal)
     solution = solution if traced else to_numpy(solution)
 
     xp, nodes, length = namespace(solution), counts.shape[1], len(goal.strengths)

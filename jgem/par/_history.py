@@ -67,6 +67,13 @@ def design_matrix(
     return jnp.concatenate([past, counts.covariates.astype(dtype)], axis=1)
 
 
+def total_loss(counts: Counts, eta: Float[Array, "time node"]) -> Float[Array, ""]:
+    """`sum(exposure * exp(eta) - count * eta)` over the scored bins."""
+    exposure = counts.scored.astype(eta.dtype)[:, None]
+    eta = jnp.where(exposure > 0, eta, 0)
+    return jnp.sum(exposure * jnp.exp(eta) - counts.values.astype(eta.dtype) * eta)
+
+
 def _decayed_sums(terms: Float[Array, "time node"], kept: Float[Array, "time"]) -> Array:
     """Solve `s[t] = kept[t] s[t - 1] + terms[t]` in blocks, so with 2 sqrt(time) steps in turn."""
     length = len(terms)

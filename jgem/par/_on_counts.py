@@ -17,7 +17,7 @@ from jgem._status import Status, raise_unless_ok
 from jgem.par._counts import Counts, as_counts, as_covariates, check_cells
 from jgem.par._draw import draw_counts
 from jgem.par._fit import Fit, scorable
-from jgem.par._history import Dynamics, memories
+from jgem.par._history import Dynamics, memories, total_loss
 from jgem.par._inputs import as_memory, as_strengths, as_whole
 from jgem.par._model import CLIP, DECAY, Model
 from jgem.par._problem import prepare
@@ -30,10 +30,10 @@ def log_likelihood(model: Model | Fit, counts: Any, *, covariates: Any = None) -
     That is the scale of `jgem.log_likelihood`: the density of events spread evenly in their bins.
     It lacks the `log(count!)` of the Poisson probabilities. It works under `jit` and `grad`.
     """
-    model = _as_model(model)
+    model = as_model(model)
     counts = _matched(model, counts, covariates)
     events = counts.events * namespace(model.width).log(model.width)
-    return -_total_loss(model.dynamics(), counts.for_kernel()) - events
+    return -_model_loss(model.dynamics(), counts.for_kernel()) - events
 
 
 @traceable
@@ -49,9 +49,9 @@ def objective(
         >>> slope.tolist()
         [[0.5]]
     """
-    model = _as_model(model)
+    model = as_model(model)
     counts = scorable(_matched(model, counts, covariates))
-    loss = _total_loss(model.dynamics(), counts.for_kernel())
+    loss = _model_loss(model.dynamics(), counts.for_kernel())
     size = abs(model.weights).sum()
     return loss / counts.scored.sum(dtype=loss.dtype) + as_strengths(penalty, "penalty") * size
 
@@ -81,7 +81,7 @@ def simulate(key: Array | int, model: Model | Fit, steps: int, *, covariates: An
         >>> simulate(0, par.model([[0.3]], 0.0, decay=0, clip=6), 1000).shape
         (1000, 1)
     """
-    model, steps = _as_model(model), as_whole(steps, "steps")
+    model, steps = as_model(model), as_whole(steps, "steps")
     check_cells(steps, len(model.labels))
     key = jax.random.key(key) if isinstance(key, int | np.integer) else key
     inputs = np.zeros((steps, 0)) if covariates is None else covariates
@@ -103,17 +103,15 @@ def _simulate(key: Array, dynamics: Dynamics, covariates: Array) -> tuple[Array,
 
 
 @jax.jit
-def _total_loss(dynamics: Dynamics, counts: Counts) -> Float[Array, ""]:
+def _model_loss(dynamics: Dynamics, counts: Counts) -> Float[Array, ""]:
     memory = memories(dynamics.blank(), counts.values, counts.fresh, dynamics.decay, dynamics.clip)
     eta = dynamics.bias + dynamics.drive(memory)
     eta += product(counts.covariates.astype(eta.dtype), dynamics.covariate_weights.T)
-    exposure = counts.scored.astype(eta.dtype)[:, None]
-    eta = jnp.where(exposure > 0, eta, 0)
-    loss = jnp.sum(exposure * jnp.exp(eta) - counts.values.astype(eta.dtype) * eta)
-    return jnp.where(counts.status == Status.OK, loss, jnp.nan)
+    return jnp.where(counts.status == Status.OK, total_loss(counts, eta), jnp.nan)
 
 
-def _as_model(model: Model | Fit) -> Model:
+def as_model(model: Model | Fit) -> Model:
+    """The autoregression itself, or the one that a fit holds."""
     found = model.model if isinstance(model, Fit) else model
     if not isinstance(found, Model):
         raise InputError(f"expected a model or a fit of jgem.par, not {type(model).__name__}")

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,10 @@ class Goal(NamedTuple):
     tolerance: Float[Array, ""]
     max_iterations: Int[Array, ""]
 
+    def of(self, nodes: Int[Array, "chosen"]) -> "Goal":
+        """The goal of some nodes."""
+        return self._replace(penalty=take(self.penalty, nodes))
+
 
 @functools.partial(jax.jit, static_argnames=("lags", "dtype"))
 def prepare(
@@ -41,33 +45,39 @@ def prepare(
     return design, design.summarise(counts.values)
 
 
-def solve_on_host(counts: Counts, decay: Array, clip: Array, lags: int, goal: Goal) -> Solution:
-    """Solve on all cores, inside `full_precision`. Products are in float32 where that is enough."""
-    design, responses = prepare(counts, decay, clip, lags, np.dtype(np.float32))
-    if not np.asarray(_largest_margin(design, responses)) <= goal.tolerance / 2:
-        del design
-        design, responses = prepare(counts, decay, clip, lags, np.dtype(np.float64))
-    nodes, responses = counts.shape[1], to_numpy(responses)
-    groups = _deal(nodes, min(os.cpu_count() or 1, nodes) if jax.default_backend() == "cpu" else 1)
+class HostProblem:
+    """Solves on all cores, inside `full_precision`, with products in float32 where that is enough."""
 
-    def own_goal(chosen: np.ndarray) -> Goal:
-        return goal._replace(penalty=take(goal.penalty, chosen))
+    def __init__(self, counts: Counts, decay: Array, clip: Array, lags: int, tolerance: float) -> None:
+        self._counts, self._settings = counts, (decay, clip, lags)
+        self._prepare(np.float32)
+        if not np.asarray(_largest_margin(self.design, self.responses)) <= tolerance / 2:
+            self._prepare(np.float64)
 
-    def start(chosen: np.ndarray) -> Solution:
-        return _start(design, take(responses, chosen), *own_goal(chosen))
+    def solve(self, goal: Goal) -> Solution:
+        """Follow the path for every node."""
+        nodes = self._counts.shape[1]
+        groups = _deal(nodes, min(os.cpu_count() or 1, nodes) if jax.default_backend() == "cpu" else 1)
 
-    def finish(item: tuple[np.ndarray, Solution]) -> Solution:
-        chosen, solution = item
-        own = take(responses, chosen), counts.values[:, chosen]
-        return _finish(design, *own, *own_goal(chosen), solution)
+        def start(chosen: np.ndarray) -> Solution:
+            return _start(self.design, take(self.responses, chosen), *goal.of(chosen))
 
-    parts = list(on_all_cores(start, groups))
-    if any((part.status == Status.MAX_ITERATIONS).any() for part in parts):
-        if design.columns.dtype != np.float64:
-            design, responses = prepare(counts, decay, clip, lags, np.dtype(np.float64))
-            responses = to_numpy(responses)
-        parts = list(on_all_cores(finish, zip(groups, parts, strict=True)))
-    return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=1)[:, :nodes], *parts)
+        def finish(item: tuple[np.ndarray, Solution]) -> Solution:
+            chosen, solution = item
+            own = take(self.responses, chosen), self._counts.values[:, chosen]
+            return _finish(self.design, *own, *goal.of(chosen), solution)
+
+        parts = list(on_all_cores(start, groups))
+        if any((part.status == Status.MAX_ITERATIONS).any() for part in parts):
+            if self.design.columns.dtype != np.float64:
+                self._prepare(np.float64)
+            parts = list(on_all_cores(finish, zip(groups, parts, strict=True)))
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=1)[:, :nodes], *parts)
+
+    def _prepare(self, dtype: type) -> None:
+        self.design: Any = None  # a design is large, so the old one goes first
+        self.design, responses = prepare(self._counts, *self._settings, np.dtype(dtype))
+        self.responses = to_numpy(responses)
 
 
 @functools.partial(jax.jit, static_argnames=("lags", "dtype", "mesh"))
@@ -93,8 +103,7 @@ def solve_compiled(
 
     def run_part(chosen: Array, shared: tuple) -> Solution:
         design, responses, values, goal = shared
-        goal = goal._replace(penalty=take(goal.penalty, chosen))
-        return run(design, take(responses, chosen), values[:, chosen], goal)
+        return run(design, take(responses, chosen), values[:, chosen], goal.of(chosen))
 
     mesh = Mesh(mesh.devices.ravel(), ("node",))
     # The loops' lengths differ from device to device, and no value passes between them.

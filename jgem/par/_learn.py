@@ -1,0 +1,116 @@
+"""Learn a network with nothing to tune."""
+
+from typing import Any
+
+import numpy as np
+
+from jgem._errors import InputError
+from jgem._events.events import Events
+from jgem._host import is_traced, traceable
+from jgem._status import Status, raise_unless_ok
+from jgem.par._binning import bin_events
+from jgem.par._counts import Counts, as_counts
+from jgem.par._fit import Fit
+from jgem.par._inputs import as_memory, as_whole
+from jgem.par._model import Model, weight_shape
+from jgem.par._on_counts import log_likelihood
+from jgem.par._problem import prepare
+from jgem.par._validate import choose_settings, standard_path
+
+_LEAST_BINS = 4  # three to fit and one to validate
+_SCREENING = 3.0  # the most standard errors of penalty under which candidates are chosen
+_UNSEEN = 0.5  # the events that a silent node is expected to have had
+
+
+def learn(
+    data: Any,
+    *,
+    width: Any = None,
+    decay: float | None = None,
+    clip: float | None = None,
+    lags: int = 1,
+    covariates: Any = None,
+    progress: bool = True,
+) -> Fit:
+    """Learn which nodes drive which, with unshrunk weights and their standard errors.
+
+    Lasso paths on the first three quarters of the bins are scored on the last quarter, to choose
+    the penalty, the decay and the clip. The weights that the lasso then keeps on all bins are refit
+    without it, and dropped until likelihood-ratio tests expect 1% of the rest to be false.
+
+    Args:
+        data: Events, or counts in any form that `as_counts` takes.
+        width: The length of a bin. For events it is chosen from the data unless given.
+        decay: Fixes the decay.
+        clip: Fixes the clip; `math.inf` for none.
+        lags: How many past bins have weights of their own.
+        covariates: [time, covariate] inputs to the log rates, which are always kept.
+        progress: Whether to show a progress bar in a terminal or a notebook.
+
+    Example:
+        >>> from jgem import par
+        >>> counts = par.simulate(0, par.model([[0, 0], [0.4, 0]], -0.5, labels=["A", "B"]), 2000)
+        >>> [(edge.parent, edge.child) for edge in learn(counts).model.edges()]
+        [('A', 'B')]
+    """
+    if is_traced(data, width, decay, clip, covariates):
+        raise InputError("learn makes choices from the values: under jit or vmap use fit or path")
+    if isinstance(data, Events):
+        from jgem.par._width import choose_width
+
+        data = data.checked().trimmed()
+        data, width = bin_events(data, choose_width(data) if width is None else width), None
+    counts = as_counts(data, width=1 if width is None else width, covariates=covariates)
+    raise_unless_ok(counts.status)
+    if np.count_nonzero(counts.scored) < _LEAST_BINS:
+        raise InputError(
+            f"learning needs at least {_LEAST_BINS} bins besides the first of each trial, "
+            f"and there are {np.count_nonzero(counts.scored)}"
+        )
+    as_memory(decay or 0, clip)
+    decay, clip = (None if value is None else float(value) for value in (decay, clip))
+    return _learn(counts, decay, clip, as_whole(lags, "lags"), progress)
+
+
+@traceable
+def _learn(
+    counts: Counts, decay: float | None, clip: float | None, lags: int, progress: bool
+) -> Fit:
+    from jgem.par._prune import FALSE_DISCOVERIES, prune  # which imports optax and SciPy
+
+    choice, padded = choose_settings(counts, decay, clip, lags, progress), counts.for_kernel()
+    settings = np.float64(choice.decay), np.float64(choice.clip)
+    _, path = standard_path(padded, *settings, lags, min(choice.penalty, _SCREENING))
+    design, _ = prepare(padded, *settings, lags, np.dtype(np.float64))
+    pruned = prune(design, padded, path.weights[-1], progress)
+
+    fits, nodes, features = pruned.fits, counts.shape[1], path.weights.shape[-1]
+    errors = np.sqrt(np.diagonal(fits.covariance, axis1=1, axis2=2))
+    weights, errors, evidence = (
+        pruned.spread(values, features) for values in (fits.weights, errors, fits.evidence)
+    )
+
+    def of_parents(matrix: np.ndarray) -> np.ndarray:
+        return matrix[:, : nodes * lags].reshape(weight_shape(nodes, lags))
+
+    silent = ~counts.values.any(axis=0, where=counts.scored[:, None] > 0)
+    model = Model(
+        of_parents(weights),
+        np.where(silent, np.log(_UNSEEN / counts.scored.sum(dtype=float)), fits.bias),
+        weights[:, nodes * lags :],
+        *settings,
+        np.float64(counts.width),
+        errors=of_parents(errors),
+        evidence=of_parents(evidence),
+        labels=counts.labels,
+        lags=lags,
+        dated=counts.dated,
+    )
+    status = np.int32(Status.OK if fits.converged.all() else Status.MAX_ITERATIONS)
+    raise_unless_ok(status)
+    note = (
+        f"{np.count_nonzero(model.weights):,} of {np.count_nonzero(of_parents(path.weights[-1])):,} "
+        f"candidate weights kept, at a false discovery rate of {FALSE_DISCOVERIES:.0%}"
+    )
+    score, penalty = log_likelihood(model, counts), np.float64(choice.penalty)
+    return Fit(model, score, status, penalty, fits.violation.max(), fits.iterations.max(), (note,))

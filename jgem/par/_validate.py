@@ -1,0 +1,103 @@
+"""Choose the penalty, the decay and the clip by how well early bins predict later ones."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from jgem._poisson import Penalty, Solution
+from jgem._poisson.likelihood import product
+from jgem._progress import track
+from jgem._pytree import Array
+from jgem.par._counts import Counts
+from jgem.par._history import design_matrix, total_loss
+from jgem.par._problem import Goal, HostProblem
+
+# In standard errors of a weight's gradient, so that one ladder suits nodes of any rate.
+_PENALTIES = np.array([np.inf, 16, 8, 5, 3.5, 2.5, 1.8, 1.3, 0.9])
+_DECAYS = (0.3, 0.0, 0.6, 0.8, 0.9, 0.96)
+_HALVINGS = 2  # of the gaps on either side of the best decay
+_TRAINING = 0.75  # the share of the bins
+_WARM_UP = 256  # bins of history before the held-out ones
+_TOLERANCE = 3e-4
+_MAX_ITERATIONS = 100
+
+
+class Choice(NamedTuple):
+    """Settings, with the least held-out loss along their path, and the penalty that gave it."""
+
+    loss: float
+    penalty: float
+    decay: float
+    clip: float
+
+
+def standard_path(
+    counts: Counts, decay: float, clip: float, lags: int, lowest: float = 0.0
+) -> tuple[Float[np.ndarray, "penalty"], Solution]:
+    """Lasso fits from the largest useful penalty down, with penalties in standard errors."""
+    problem = HostProblem(counts, np.float64(decay), np.float64(clip), lags, _TOLERANCE)
+    rates, moments = (np.asarray(part, float) for part in problem.responses)
+    errors = np.sqrt(rates * np.asarray(problem.design.variance) / counts.scored.sum(dtype=float))
+    errors[:, counts.shape[1] * lags :] = 0
+    largest = np.max(np.abs(moments[errors > 0]) / errors[errors > 0], initial=0) * (1 + 1e-6)
+    penalties = np.minimum(np.maximum(_PENALTIES, lowest), largest)
+    goal = Goal(Penalty(errors), penalties, np.float64(_TOLERANCE), np.int32(_MAX_ITERATIONS))
+    return penalties, problem.solve(goal)
+
+
+def choose_settings(
+    counts: Counts, decay: float | None, clip: float | None, lags: int, progress: bool
+) -> Choice:
+    """Search the decays, then the clips, then the decays near the best; keep any that is given."""
+    scored = np.flatnonzero(counts.scored)
+    cut = scored[int(_TRAINING * scored.size)]
+    early = np.arange(len(counts)) < cut
+    training = dataclasses.replace(counts, exposure=counts.exposure * early).for_kernel()
+    held_out = dataclasses.replace(counts, exposure=counts.exposure * ~early)
+    held_out = held_out[max(cut - _WARM_UP, 0) :].for_kernel()
+    tried: dict[tuple[float, float], Choice] = {}
+
+    def best_of(candidates: list[tuple[float, float]], what: str) -> Choice:
+        new = [settings for settings in candidates if settings not in tried]
+        for settings in track(new, len(new), f"Choosing the {what}", progress):
+            penalties, found = standard_path(training, *settings, lags)
+            losses = np.asarray(_losses(held_out, *settings, lags, found.weights, found.bias))
+            losses = np.where(np.isfinite(losses), losses, np.inf)
+            tried[settings] = Choice(losses.min(), penalties[losses.argmin()], *settings)
+        return min(tried.values(), key=lambda choice: choice.loss)
+
+    clips, first_clip = ([clip], clip) if clip is not None else _clips(counts)
+    decays = _DECAYS if decay is None else (decay,)
+    best = best_of([(each, first_clip) for each in decays], "decay")
+    best = best_of([(best.decay, each) for each in clips], "clip")
+    for _ in range(_HALVINGS):
+        known = sorted({each for each, _ in tried})
+        place = known.index(best.decay)
+        around = known[max(place - 1, 0) : place + 2]
+        best = best_of([(round((best.decay + each) / 2, 3), best.clip) for each in around], "decay")
+    return best
+
+
+def _clips(counts: Counts) -> tuple[list[float], float]:
+    """A ladder that ends at the largest count, and the rung above all but the rarest counts."""
+    largest = max(float(counts.values.max()), 1.0)
+    ladder = np.unique(np.geomspace(1, largest, 7).round()).tolist()
+    occupied = counts.values[counts.values > 0]
+    usual = np.quantile(occupied, 0.99, method="lower") if occupied.size else 1
+    return ladder, min(rung for rung in ladder if rung >= usual)
+
+
+@functools.partial(jax.jit, static_argnames="lags")
+def _losses(
+    counts: Counts, decay: Array, clip: Array, lags: int, weights: Array, bias: Array
+) -> Float[Array, "penalty"]:
+    design = design_matrix(counts, decay, clip, lags, weights.dtype)
+
+    def loss(parameters: tuple[Array, Array]) -> Array:
+        return total_loss(counts, parameters[1] + product(design, parameters[0].T))
+
+    return jax.lax.map(loss, (weights, bias))
