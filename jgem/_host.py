@@ -75,6 +75,15 @@ def pad(array: Array, size: int, fill: Any) -> Array:
     return xp.concatenate([array, spare], axis=-1)
 
 
+def kernel(**options: Any) -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """`jax.jit` for a short computation that `on_all_cores` runs. It cannot be called in a trace.
+
+    The threads already fill the cores, so XLA is asked not to share out each operation as well.
+    """
+    one_core = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    return functools.partial(jax.jit, compiler_options=one_core, **options)
+
+
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map in threads, in order and in full precision. Compiled kernels release the GIL."""
 

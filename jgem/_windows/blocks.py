@@ -7,15 +7,15 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jgem._host import bucket, pad
+from jgem._host import bucket, kernel, pad
 from jgem._windows.index import Index
 from jgem._windows.rows import Ends, Rows, make_rows
 from jgem._windows.states import row_states
 from jgem._windows.stretches import Stretches
 from jgem._windows.windows import UNUSED
 
-_make_rows = jax.jit(make_rows, static_argnames="size")
-_row_states = jax.jit(row_states, static_argnames="threshold")
+_make_rows = kernel(static_argnames="size")(make_rows)
+_row_states = kernel(static_argnames="threshold")(row_states)
 
 
 class StatePath(NamedTuple):

@@ -10,7 +10,6 @@ Beyond an edge's last end there is no window, so `far` stays 0 and a cut extends
 """
 
 import functools
-from collections.abc import Iterator
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,24 +27,22 @@ def opens_window(ends: Ends) -> Bool[Array, "end"]:
     return namespace(ends).roll(ends.closes, -1)
 
 
-def movers(
-    index: Index, rows: Rows, ends: Ends, end: Array, threshold: int
-) -> Iterator[tuple[Int[Array, "row"], Int[Array, "row"], Bool[Array, "row"]]]:
-    """The channel, age and presence of each event beyond an end whose turning changes a cell."""
+def mover(
+    index: Index, rows: Rows, ends: Ends, end: Array, threshold: int, rank: int, from_oldest: Array
+) -> tuple[Int[Array, "row"], Int[Array, "row"], Bool[Array, "row"]]:
+    """The channel, age and presence of an event beyond an end, by its rank from either side.
+
+    Only those of rank below the threshold change a cell by turning. Each is present just once.
+    """
     bounded = opens_window(ends)[end]
     youngest = rows.slots[end]
-    limit = jnp.where(bounded, take(rows.slots, end + 1), take(index.guards, ends.parents[end]))
-    total = youngest - limit
-
-    def mover(younger: Array | int, present: Array) -> tuple[Array, Array, Array]:
-        older = jnp.where(bounded, jnp.minimum(total - 1 - younger, threshold), 0)
-        tick = take(index.by_label, youngest - younger)
-        channel = jnp.minimum(younger, threshold) * (threshold + 1) + older
-        return channel, rows.starts - tick, present & (tick > rows.floors)
-
-    for rank in range(threshold):
-        yield mover(rank, rank < total)
-        yield mover(total - 1 - rank, bounded & (total - 1 - rank >= threshold))
+    total = youngest - jnp.where(bounded, rows.slots[end + 1], index.guards[ends.parents[end]])
+    younger = jnp.where(from_oldest, total - 1 - rank, rank)
+    older = jnp.where(bounded, jnp.minimum(total - 1 - younger, threshold), 0)
+    tick = take(index.by_label, youngest - younger)
+    present = jnp.where(from_oldest, bounded & (younger >= threshold), rank < total)
+    channel = jnp.minimum(younger, threshold) * (threshold + 1) + older
+    return channel, rows.starts - tick, present & (tick > rows.floors)
 
 
 @functools.cache
@@ -64,4 +61,5 @@ def settle(flows: Array, before: Array, bounded: Bool[Array, ""] | bool, thresho
     transfers = xp.where(bounded, _transfers(threshold, True), _transfers(threshold, False))
     # With no event near, a cell's number is its far count.
     uncut = xp.eye(threshold + 1, (threshold + 1) ** 2, dtype=flows.dtype)
-    return flows @ transfers.astype(flows.dtype) + before @ uncut
+    moved = flows.reshape(-1, flows.shape[-1]) @ transfers.astype(flows.dtype)
+    return moved.reshape(flows.shape) + before @ uncut

@@ -16,15 +16,16 @@ def window_counts(
     index: Index, parents: Array, lo: Array, hi: Array, ticks: Array, floors: Array, ceilings: Array
 ) -> Int[Array, "time *window"]:
     """The counts that events at the given ticks would see, of events in `(floors, ceilings]`."""
-    ticks, floors, ceilings = (
-        values.reshape(-1, *[1] * parents.ndim) for values in (ticks, floors, ceilings)
-    )
 
-    def slots(lags: Array) -> Array:
-        reach = jnp.clip(ticks - 1 - lags, floors, ceilings)
-        return index.slots(index.by_time.count(reach), parents[None])
+    def count(window: tuple[Array, Array, Array]) -> Array:
+        parent, *lags = window
+        near, far = (
+            index.slots(jnp.clip(ticks - 1 - lag, floors, ceilings), parent) for lag in lags
+        )
+        return jnp.where(parent == UNUSED, 0, near - far)
 
-    return jnp.where(parents[None] == UNUSED, 0, slots(lo[None]) - slots(hi[None]))
+    counts = jax.lax.map(count, (parents.ravel(), lo.ravel(), hi.ravel()))
+    return counts.T.reshape(ticks.size, *parents.shape)
 
 
 def counts_at(

@@ -1,133 +1,173 @@
 """A label's tally after any of many cuts beyond each of its window ends, from one pass.
 
 An event of age `y` is near for `relu(m - y) - relu(m - y - length)` of a row (see `cuts`). So two
-entries in a histogram of ages, of a weight and of the weight times the age, serve every cut `m`.
-Windows here are on or off: the threshold is 1.
+entries in a histogram of ages, each of a weight and of the weight times the age, serve every cut
+`m`. Windows here are on or off: the threshold is 1.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int
+from jaxtyping import Complex, Float, Int
 
-from jgem._host import bucket
+from jgem._host import bucket, kernel, namespace
 from jgem._pytree import Array
 from jgem._windows.blocks import StatePath, join_blocks, row_blocks, with_room
-from jgem._windows.cuts import movers, settle
+from jgem._windows.cuts import mover, opens_window, settle
 from jgem._windows.index import Index
 from jgem._windows.locate import add_at, take
 from jgem._windows.rows import Ends, Rows
 from jgem._windows.states import row_states
 from jgem._windows.stretches import Stretches
 
-GRID = 2048  # an end's cuts lie on a grid with at most this many points
+_POINTS = 2048  # the cuts beyond an end lie on a uniform grid of at most this many points
+_REACH = 7  # an extension may add this many times the horizon
+_LARGE_TABLE = 64  # states past which cuts are half as dense, since each costs a table
 _CHANNELS = 4
 
 
-class Cuts(NamedTuple):
-    """The cuts beyond one end: `points`, increasing from 1 to `GRID`, times `spacing` ticks."""
-
-    spacing: int
-    points: Int[np.ndarray, "cut"]
-
-
 class _Layout(NamedTuple):
-    """Where ages fall in the histogram: a tally, then `[end, bin, kind, state, channel]`."""
+    """Where ages fall in a histogram: after a tally, at `[end, bin, kind, state, channel]`."""
 
     states: Int[Array, ""]
     bins: Int[Array, ""]
-    density: Float[Array, "end"]  # grid points in a tick
-    bin_of_point: Int[Array, "end point"]  # negative past the last cut
+    fineness: Int[Array, ""]  # there are 2**fineness cuts an octave
+    spacings: Int[Array, "end"]  # the ticks between an end's grid points
+    points: Int[Array, "end"]  # how many points an end has
 
 
-@jax.jit(donate_argnums=0)
+def _bins(cells: Array, points: Array, bounded: Array, fineness: Array) -> Array:
+    """The bin of each cell between grid points. The cuts are where it changes.
+
+    Bins narrow towards a window's ends, so that a pass both looks across scales and homes in.
+    """
+    xp = namespace(cells)
+
+    def octaves(distance: Array) -> Array:
+        # A float's exponent and leading bits are a logarithm that needs no table.
+        bits = (distance + (1 << fineness)).astype(xp.float32).view(xp.int32)
+        return (bits >> (23 - fineness)) - ((127 + fineness) << fineness)
+
+    half = xp.where(bounded, points // 2, points)
+    from_far = 2 * octaves(half) + 1 - octaves(points - cells)
+    return xp.where(cells <= half, octaves(cells), from_far)
+
+
+@kernel(donate_argnums=0)
 def _accumulate(
-    histogram: Float[Array, "entry 2"],
+    histogram: Complex[Array, "entry"],
     index: Index,
     rows: Rows,
     ends: Ends,
     layout: _Layout,
-    weights: Float[Array, "stretch"],
-) -> tuple[Float[Array, "entry 2"], Int[Array, "row"]]:
+    weights: Array,
+) -> tuple[Complex[Array, "entry"], Int[Array, "row"]]:
+    """Add a block of rows. An entry's two sums are one complex number, which halves the scatters."""
     states = row_states(rows, ends, threshold=1)
     cells = states + rows.is_event.astype(jnp.int32) * layout.states
     weight = jnp.where(rows.is_event, 1, take(weights, rows.stretches))
     per_bin = 2 * layout.states * _CHANNELS
+    bounded = opens_window(ends)
 
-    def add_end(end: Array, histogram: Array) -> Array:
-        first = 2 * layout.states + end * layout.bins * per_bin
-        for channel, age, present in movers(index, rows, ends, end, threshold=1):
-            for sign, at in ((1, age), (-1, age + rows.lengths)):
-                beyond = (at - ends.lags[end]).astype(weight.dtype)
-                point = jnp.clip((beyond + 0.5) * layout.density[end], 0, GRID).astype(jnp.int32)
-                found = take(layout.bin_of_point.ravel(), end * (GRID + 1) + point)
-                place = first + found * per_bin + cells * _CHANNELS + channel
-                counted = present & (found >= 0) & (rows.lengths > 0)
-                entry = jnp.stack([sign * weight, sign * weight * beyond], axis=1)
-                histogram = add_at(histogram, jnp.where(counted, place, -1), entry)
+    def add_mover(turn: Array, histogram: Array) -> Array:
+        # Every end has a youngest event beyond it. One that opens a window has an oldest too.
+        oldest = turn >= ends.size
+        end = jnp.where(oldest, (bounded.cumsum() <= turn - ends.size).sum(dtype=jnp.int32), turn)
+        channel, age, present = mover(index, rows, ends, end, 1, rank=0, from_oldest=oldest)
+        first = 2 * layout.states + end * layout.bins * per_bin + cells * _CHANNELS + (channel & 3)
+        points, density = layout.points[end], 1 / layout.spacings[end].astype(weight.dtype)
+        counted = jnp.where(present & (rows.lengths > 0), weight, 0)
+        for signed, at in ((counted, age), (-counted, age + rows.lengths)):
+            beyond = (at - ends.lags[end]).astype(weight.dtype)
+            cell = jnp.clip((beyond + 0.5) * density, 0, points).astype(jnp.int32)
+            place = first + _bins(cell, points, bounded[end], layout.fineness) * per_bin
+            histogram = add_at(histogram, place, lax.complex(signed, signed * beyond))
         return histogram
 
-    histogram = add_at(histogram, cells, (weight * rows.lengths)[:, None])
-    return lax.fori_loop(jnp.int32(0), ends.size, add_end, histogram), states
+    histogram = add_at(histogram, cells, (weight * rows.lengths).astype(histogram.dtype))
+    turns = ends.size + bounded.sum(dtype=jnp.int32)
+    return lax.fori_loop(jnp.int32(0), turns, add_mover, histogram), states
+
+
+@functools.lru_cache(maxsize=4096)
+def _cuts(points: int, bounded: bool, fineness: int) -> tuple[np.ndarray, np.ndarray]:
+    """The grid points at which bins end, and those bins followed by the one past them all."""
+    cells = np.arange(points + 1, dtype=np.int32)
+    bins = _bins(cells, np.int32(points), np.bool_(bounded), np.int32(fineness))
+    last_cells = np.flatnonzero(np.diff(bins))
+    return last_cells + 1, bins[np.append(last_cells, points)]
 
 
 class Profile:
-    """One pass over a label's rows, in which each stretch's time counts with a weight."""
+    """One pass over a label's rows, in which each stretch's time counts with a weight.
+
+    Cuts are whole multiples of `step` ticks beyond an end, and extend no edge past `longest`.
+    """
 
     def __init__(
         self,
         index: Index,
         stretches: Stretches,
+        weights: Float[Array, "stretch"],
         child: int,
         ends: Ends,
-        cuts: Sequence[Cuts],
-        weights: Float[Array, "stretch"],
+        step: int,
+        longest: int,
     ) -> None:
-        self._cuts = cuts
         self._ends = ends = with_room(ends)
-        states = 2 ** int(ends.closes.sum())
-        bins = max((len(each.points) for each in cuts), default=0)
-        layout = _Layout(
-            np.int32(states),
-            np.int32(bins),
-            np.ones(ends.lags.size),
-            np.empty((ends.lags.size, GRID + 1), np.int8),
-        )
-        for end, (spacing, points) in enumerate(cuts):
-            layout.density[end] = 1 / spacing
-            widths = np.diff(points, prepend=0, append=GRID + 1)
-            layout.bin_of_point[end] = np.repeat([*range(len(points)), -1], widths)
+        self._bounded = opens_window(ends)
+        lags = ends.lags.astype(np.int64)
+        extension = np.clip(longest - lags, 0, _REACH * lags)
+        spans = np.where(self._bounded, np.roll(lags, -1) - lags - 1, extension)
+        self._spacings = (spans // (_POINTS * step) + 1) * step
+        points = (spans // self._spacings).astype(np.int32)
 
-        entries = 2 * states * (1 + len(cuts) * bins * _CHANNELS)
-        histogram = np.zeros((bucket(entries, least=2**16, base=4), 2))
+        states = 2 ** int(ends.closes.sum())
+        fineness = 1 if states > _LARGE_TABLE else 2
+        self._cuts = [
+            _cuts(int(points[e]), bool(self._bounded[e]), fineness) for e in range(ends.size)
+        ]
+        bins = 1 + max((int(used[-1]) for _, used in self._cuts), default=0)
+        layout = _Layout(
+            np.int32(states), np.int32(bins), np.int32(fineness), self._spacings, points
+        )
+
+        shape = (len(self._cuts), bins, 2, states, _CHANNELS)
+        entries = 2 * states + int(np.prod(shape))
+        histogram = np.zeros(bucket(entries, least=2**16, base=4), complex)
         self._blocks = []
         for rows in row_blocks(index, stretches, child, ends):
             histogram, row_state = _accumulate(histogram, index, rows, ends, layout, weights)
             self._blocks.append((rows._replace(slots=None, floors=None), row_state))
-        sums = np.asarray(histogram)[:entries]
-        self._ages = sums[2 * states :].reshape(len(cuts), bins, 2, states, _CHANNELS, 2)
-        self.tally: Float[np.ndarray, "2 state"] = sums[: 2 * states, 0].reshape(2, states).copy()
+        sums = np.asarray(histogram)
+        self._ages = sums[2 * states : entries].reshape(shape)
+        self.tally: Float[np.ndarray, "2 state"] = sums[: 2 * states].real.reshape(2, states).copy()
 
-    @cached_property
+    @functools.cached_property
     def path(self) -> StatePath:
         """The label's state over all observed time."""
         return join_blocks(self._blocks)
 
-    def after_cuts(self, end: int) -> Float[np.ndarray, "cut 2 state"]:
-        """The tally of the structure with one more end, at each of the cuts beyond this one."""
-        spacing, points = self._cuts[end]
-        sums = self._ages[end, : len(points)].cumsum(axis=0)
-        flows = sums[..., 0] * (points * float(spacing))[:, None, None, None] - sums[..., 1]
+    def after_cuts(
+        self, end: int
+    ) -> tuple[Int[np.ndarray, "cut"], Float[np.ndarray, "cut 2 state"]]:
+        """The lags of the cuts beyond an end, and the tally with each as one more end."""
+        points, bins = self._cuts[end]
+        beyond = points * self._spacings[end]
+        states = self.tally.shape[1]
         earlier = 2 ** int(self._ends.closes[: end + 1].sum())
-        bounded = end + 1 < len(self._cuts) and bool(self._ends.closes[end + 1])
+        bounded = bool(self._bounded[end])
         far = 1 + bounded  # the values that the far group's count takes
-        before = self.tally.reshape(2, earlier, far, -1).swapaxes(-1, -2)
-        before = np.concatenate([before, np.zeros_like(before)], axis=-1)[..., :2]
-        flows = flows.reshape(len(points), 2, earlier, far, -1, _CHANNELS).sum(axis=3)
+        later = states // (earlier * far)
+
+        # Only a window that is on has events to cut.
+        ages = self._ages[end].reshape(-1, 2, earlier, far, later, _CHANNELS)[:, :, :, -1]
+        sums = ages.cumsum(axis=0)[bins[:-1]]
+        flows = sums.real * beyond[:, None, None, None, None] - sums.imag
+        before = np.zeros((2, earlier, later, 2))
+        before[..., :far] = self.tally.reshape(2, earlier, far, later).swapaxes(-1, -2)
         cells = settle(flows, before, bounded, threshold=1)[..., :: 2 // far]
-        return cells.swapaxes(-1, -2).reshape(len(points), 2, -1)
+        return self._ends.lags[end] + beyond, cells.swapaxes(-1, -2).reshape(-1, 2, 2 * states)

@@ -109,7 +109,7 @@ def make_rows(
         slots, stops, owned = carry
         lag = ends.lags[end]
         reach = jnp.maximum(starts - lag, floors)
-        slot = index.slots(index.by_time.count(reach), ends.parents[end])
+        slot = index.slots(reach, ends.parents[end])
         # Of all the crossings at one moment, the last gets the row and the others get nothing.
         crosses = (take(index.by_label, slot) == reach) & (reach > floors)
         owned = jnp.where(crosses, (source == end + 2) & (slot == own_slots), owned)

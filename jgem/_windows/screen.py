@@ -7,23 +7,25 @@ scored as an approximate log-likelihood gain.
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Float, Int
 
 from jgem._events.events import Events
-from jgem._host import pad
+from jgem._host import kernel, pad
 from jgem._pytree import Array
 from jgem._windows.deviance import deviance
 from jgem._windows.index import Index
 from jgem._windows.locate import add_at, take
 
-_RUNGS = 64  # two an octave
-_BLOCK = 2048
+_OCTAVES = 32
+_FINENESS = 2  # there are 2**_FINENESS rungs an octave
+_RUNGS = _OCTAVES << _FINENESS
+_BLOCK = 4096
 _CONTROLS_PER_EVENT = 2
 _LEAST_CONTROLS = 4096  # so that a rare label's rare coincidences stand out
 _REPEATS = 32  # a horizon must fit into the log this often, or it stands for a trend
@@ -33,23 +35,16 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 _HIDDEN_COUNTS = (0.25, 16)
 
 
-class Sample(NamedTuple):
-    """Times, each with the tick at or before which events belong to other sequences."""
-
-    ticks: Int[np.ndarray, "time"]
-    floors: Int[np.ndarray, "time"]
-
-    def blocks(self) -> Iterator["Sample"]:
-        """Blocks of one size. Padding is at tick 0, before which nothing happens."""
-        for first in range(0, len(self.ticks), _BLOCK):
-            yield Sample(*(pad(field[first : first + _BLOCK], _BLOCK, 0) for field in self))
-
-
 class Ladder(NamedTuple):
     """The horizons to try, in ticks, longest first. They scale with the data, and keep to its clock."""
 
     rungs: Int[np.ndarray, "rung"]
     delays: Int[np.ndarray, "delay"]  # those whose parents' earlier events are worth a look too
+
+    @property
+    def octaves(self) -> int:
+        """How many doublings the ladder spans."""
+        return -(-self.rungs.size >> _FINENESS)
 
     @staticmethod
     def of(events: Events, label_sizes: Int[np.ndarray, "label"]) -> "Ladder":
@@ -59,11 +54,11 @@ class Ladder(NamedTuple):
         top = max(min(lengths @ lengths / lengths.sum() / 2, lengths.sum() / _REPEATS), step)
         if events.step:
             top = step * 2 ** math.floor(math.log2(top / step))
-        rung = np.arange(_RUNGS)
-        rungs = (top * np.where(rung % 2, 0.75, 1) / 2.0 ** (rung // 2) // step * step)
+        octave, within = np.divmod(np.arange(_RUNGS), 2**_FINENESS)
+        rungs = top * (1 - within / 2 ** (_FINENESS + 1)) / 2.0**octave // step * step
         rungs = rungs[rungs > 0].astype(events.ticks.dtype)
         gaps = lengths.sum() / label_sizes[label_sizes > 0]
-        octaves = rungs[::2]
+        octaves = rungs[:: 2**_FINENESS]
         hidden = (octaves >= _HIDDEN_COUNTS[0] * gaps.min()) & (
             octaves <= 2 * _HIDDEN_COUNTS[1] * np.median(gaps)
         )
@@ -71,50 +66,74 @@ class Ladder(NamedTuple):
 
 
 def place_controls(
-    starts: Int[np.ndarray, "piece"], lengths: Int[np.ndarray, "piece"], rates: np.ndarray, events: int
+    starts: Int[np.ndarray, "piece"],
+    lengths: Int[np.ndarray, "piece"],
+    rates: np.ndarray,
+    events: int,
 ) -> tuple[Int[np.ndarray, "control"], Int[np.ndarray, "control"]]:
     """Ticks spread evenly over a rate's integral, and the piece that holds each."""
     number = np.arange(max(_CONTROLS_PER_EVENT * events, _LEAST_CONTROLS))
     reached = np.cumsum(rates * lengths)
     # Golden-ratio offsets keep the controls from falling in step with a periodic parent.
-    targets = (number + np.modf(number * _GOLDEN + 0.5)[0]) * (reached[-1] / number.size)
+    offsets = number * _GOLDEN + 0.5
+    targets = (number + offsets - np.floor(offsets)) * (reached[-1] / number.size)
     piece = np.searchsorted(reached, targets)
     early = np.minimum((reached[piece] - targets) / rates[piece], lengths[piece] - 1)
     return starts[piece] + lengths[piece] - early.astype(starts.dtype), piece
 
 
-def horizon_gains(
-    index: Index, ladder: Ladder, cases: Sample, controls: Sample
-) -> Float[np.ndarray, "label rung"]:
+class Sample:
+    """Times, each with the tick at or before which events belong to other sequences."""
+
+    def __init__(self, index: Index, ladder: Ladder, ticks: np.ndarray, floors: np.ndarray) -> None:
+        self.index, self.ladder, self.ticks, self.floors = index, ladder, ticks, floors
+
+    def __len__(self) -> int:
+        return self.ticks.size
+
+    def thinned(self) -> "Sample":
+        """One control an event, for a screen that costs much for each."""
+        kept = slice(None, None, _CONTROLS_PER_EVENT)
+        return Sample(self.index, self.ladder, self.ticks[kept], self.floors[kept])
+
+    @cached_property
+    def on(self) -> Int[np.ndarray, "label rung"]:
+        """How many of the times have an event of each label within each rung."""
+        ages = np.zeros((self.index.sizes.size, 1 + _RUNGS), np.int32)
+        for block in self._blocks():
+            ages = _count_ages(ages, self.index, *block, np.float32(self.ladder.rungs[0]))
+        within = np.asarray(ages)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        return within[:, : self.ladder.rungs.size]
+
+    @cached_property
+    def moments(self) -> Float[np.ndarray, "2 label delay"]:
+        """The sum, and the sum of squares, of each label's count from a delay to the next shorter."""
+        lags, windows = pad(self.ladder.delays, _OCTAVES, 0), max(self.ladder.delays.size - 1, 0)
+        sums = np.zeros((_OCTAVES, 2, self.index.sizes.size), np.float32)
+        for block in self._blocks():
+            sums = _sum_counts(sums, self.index, *block, lags, np.int32(windows))
+        return np.moveaxis(np.asarray(sums, float)[:windows], 0, -1)
+
+    def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of one size. Padding is at tick 0, before which nothing happens."""
+        for first in range(0, len(self), _BLOCK):
+            block = slice(first, first + _BLOCK)
+            yield pad(self.ticks[block], _BLOCK, 0), pad(self.floors[block], _BLOCK, 0)
+
+
+def horizon_gains(cases: Sample, controls: Sample) -> Float[np.ndarray, "label rung"]:
     """The gain from knowing whether each parent has an event in `(0, h]`, for each rung `h`."""
-    top = np.float32(ladder.rungs[0])
-    on = []
-    for sample in (cases, controls):
-        ages = np.zeros(index.sizes.size * _RUNGS, np.int32)
-        for block in sample.blocks():
-            ages = _count_ages(ages, index, block, top)
-        within = np.asarray(ages).reshape(-1, _RUNGS)[:, ::-1].cumsum(axis=1)[:, ::-1]
-        on.append(within[:, : ladder.rungs.size])
-    sizes = np.array([len(cases.ticks), len(controls.ticks)])
-    return contrast(np.stack(on, axis=-1), sizes) + contrast(sizes - np.stack(on, axis=-1), sizes)
+    on, sizes = np.stack([cases.on, controls.on], axis=-1), np.array([len(cases), len(controls)])
+    return contrast(on, sizes) + contrast(sizes - on, sizes)
 
 
-def delay_gains(
-    index: Index, ladder: Ladder, cases: Sample, controls: Sample
-) -> Float[np.ndarray, "label delay"]:
+def delay_gains(cases: Sample, controls: Sample) -> Float[np.ndarray, "label delay"]:
     """The gain from each parent's count between one of the ladder's delays and the next shorter.
 
     This finds a purely delayed effect, which the age of the parent's last event does not show.
     """
-    lags, windows = pad(ladder.delays, _RUNGS // 2, 0), max(ladder.delays.size - 1, 0)
-    moments = []
-    for sample in (cases, controls):
-        sums = np.zeros((lags.size, 2, index.sizes.size), np.float32)
-        for block in sample.blocks():
-            sums = _sum_counts(sums, index, block, lags, np.int32(windows))
-        moments.append(np.asarray(sums, float)[:windows].T)
-    totals, squares = np.stack(moments, axis=-1).swapaxes(0, 1)
-    sizes = np.array([len(cases.ticks), len(controls.ticks)])
+    totals, squares = np.stack([cases.moments, controls.moments], axis=-1)
+    sizes = np.array([len(cases), len(controls)])
     total = totals.sum(axis=-1)
     # Bursts make counts vary more than a Poisson's do, and each count says that much less.
     dispersion = squares.sum(axis=-1) / np.maximum(total, 1) - total / sizes.sum()
@@ -127,27 +146,33 @@ def contrast(totals: Array, sizes: Int[np.ndarray, "2"]) -> Float[np.ndarray, ".
     return deviance(totals, shares).sum(axis=-1)
 
 
-@jax.jit(donate_argnums=0)
-def _count_ages(ages: Array, index: Index, sample: Sample, top: Array) -> Array:
-    latest = take(index.by_label, index.all_slots(index.by_time.count(sample.ticks - 1)))
-    # A float's exponent and first mantissa bit number the half octaves. The factor keeps an age
-    # that lies exactly on a rung inside it.
-    share = (sample.ticks[:, None] - latest).astype(jnp.float32) * ((1 - 1e-6) / top)
-    rung = jnp.minimum(2 * 127 - 1 - (lax.bitcast_convert_type(share, jnp.int32) >> 22), _RUNGS - 1)
-    place = jnp.arange(index.sizes.size, dtype=jnp.int32)[None] * _RUNGS + rung
-    seen = (latest > sample.floors[:, None]) & (rung >= 0)
-    return add_at(ages, jnp.where(seen, place, -1).ravel(), 1)
+@kernel(donate_argnums=0)
+def _count_ages(ages: Array, index: Index, ticks: Array, floors: Array, top: Array) -> Array:
+    """Count each label's last events by the shortest rung that holds them, from 1; 0 is for none."""
+    slots = index.all_slots(index.by_time.count(jnp.maximum(ticks - 1, 0)))
+    latest = take(index.by_label, slots)
+    # A float's exponent and leading bits number the rungs. The factor keeps an age that lies
+    # exactly on a rung inside it.
+    share = (ticks[:, None] - latest).astype(jnp.float32) * ((1 - 1e-6) / top)
+    rung = (127 << _FINENESS) - (share.view(jnp.int32) >> (23 - _FINENESS))
+    rung = jnp.where(latest > floors[:, None], jnp.clip(rung, 0, _RUNGS), 0)
+    place = jnp.arange(0, ages.size, 1 + _RUNGS, dtype=jnp.int32)[None] + rung
+    return add_at(ages.ravel(), place.ravel(), 1).reshape(ages.shape)
 
 
-@jax.jit(donate_argnums=0)
-def _sum_counts(sums: Array, index: Index, sample: Sample, lags: Array, windows: Array) -> Array:
-    def slots(lag: Array) -> Array:
-        return index.all_slots(index.by_time.count(jnp.maximum(sample.ticks - 1 - lag, sample.floors)))
-
-    def add_window(window: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+@kernel(donate_argnums=0)
+def _sum_counts(
+    sums: Array, index: Index, ticks: Array, floors: Array, lags: Array, windows: Array
+) -> Array:
+    def add_window(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         sums, older = carry
-        newer = slots(lags[window + 1])
+        positions = index.by_time.count(jnp.maximum(ticks - 1 - lags[turn], floors))
+        newer = index.all_slots(positions)
         counts = (newer - older).astype(sums.dtype)
-        return sums.at[window].add(jnp.stack([counts.sum(axis=0), (counts**2).sum(axis=0)])), newer
+        # The first turn only finds the slots: its sums go to the last row, which is spare.
+        return sums.at[turn - 1].add(
+            jnp.stack([counts.sum(axis=0), (counts**2).sum(axis=0)])
+        ), newer
 
-    return lax.fori_loop(jnp.int32(0), windows, add_window, (sums, slots(lags[0])))[0]
+    nowhere = jnp.zeros((ticks.size, index.sizes.size), jnp.int32)
+    return lax.fori_loop(jnp.int32(0), windows + 1, add_window, (sums, nowhere))[0]

@@ -31,7 +31,7 @@ class Stretches(NamedTuple):
 
 @jax.jit
 def _build(starts: Array, ends: Array, floors: Array, size: Array) -> Stretches:
-    return Stretches(starts, ends, floors, size, Locator.build(ends, ends[size - 1]))
+    return Stretches(starts, ends, floors, size, Locator.of(ends, ends[size - 1]))
 
 
 def make_stretches(starts: Array, ends: Array, floors: Array) -> Stretches:

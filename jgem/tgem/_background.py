@@ -44,11 +44,15 @@ def find_rhythms(events: Events) -> list[Rhythm]:
     return [rhythm for rhythm in rhythms if np.ptp(rhythm.levels) > 0]
 
 
-def _rhythm(name: str, events: Events, sequence: np.ndarray, cuts: np.ndarray, levels: np.ndarray) -> Rhythm:
+def _rhythm(
+    name: str, events: Events, sequence: np.ndarray, cuts: np.ndarray, levels: np.ndarray
+) -> Rhythm:
     """Move cuts onto the clock, and keep those that fall in observed time. The last of a tie wins."""
     starts, ends = events.starts[sequence], events.ends[sequence]
     if events.step:
-        first_events = events.ticks[np.minimum(np.searchsorted(events.ticks, events.floors, "right"), len(events) - 1)]
+        first_events = events.ticks[
+            np.minimum(np.searchsorted(events.ticks, events.floors, "right"), len(events) - 1)
+        ]
         cuts = cuts - (cuts - first_events[sequence]) % events.step
     cuts = np.maximum(cuts, starts)
     observed = cuts < ends
@@ -99,7 +103,9 @@ def _activity(events: Events) -> list[Rhythm]:
     sizes = np.diff(firsts, append=len(events))
     early = np.append(0, 2 ** np.arange((every - 1).bit_length()))
     sequence, place = _spread(np.searchsorted(early, sizes, side="right") + sizes // every)
-    seen = np.where(place < early.size, early.take(place, mode="clip"), (place - early.size + 1) * every)
+    seen = np.where(
+        place < early.size, early.take(place, mode="clip"), (place - early.size + 1) * every
+    )
     first, opening = firsts[sequence], events.floors[sequence]
 
     def tick_of(number: np.ndarray) -> np.ndarray:
@@ -146,12 +152,16 @@ class Background(NamedTuple):
         weights = np.ones(self.ends.size)
         factors = [np.ones(rhythm.size) for rhythm in self.rhythms]
         for _ in range(_SWEEPS if self.rhythms else 0):
-            times = np.bincount(path.states, weights[path.stretches] * path.lengths, state_counts.size)
+            times = np.bincount(
+                path.states, weights[path.stretches] * path.lengths, state_counts.size
+            )
             rates = state_counts / np.where(times > 0, times, 1)
             expected = np.bincount(path.stretches, rates[path.states] * path.lengths, weights.size)
             for levels, factor in zip(self.levels, factors, strict=True):
                 weights /= factor[levels]
                 seen = np.bincount(levels, stretch_counts, factor.size) + _PRIOR_EVENTS
-                factor[:] = seen / (np.bincount(levels, expected * weights, factor.size) + _PRIOR_EVENTS)
+                factor[:] = seen / (
+                    np.bincount(levels, expected * weights, factor.size) + _PRIOR_EVENTS
+                )
                 weights *= factor[levels]
         return weights

@@ -12,7 +12,14 @@ from jgem._events.events import Events
 from jgem._host import pad
 from jgem._windows.index import Index
 from jgem._windows.profile import Profile
-from jgem._windows.screen import Ladder, Sample, contrast, delay_gains, horizon_gains, place_controls
+from jgem._windows.screen import (
+    Ladder,
+    Sample,
+    contrast,
+    delay_gains,
+    horizon_gains,
+    place_controls,
+)
 from jgem._windows.states import COUNTS, DURATIONS
 from jgem.tgem._background import Background, Rhythm
 from jgem.tgem._fit import Operation
@@ -22,7 +29,6 @@ from jgem.tgem._moves import (
     Penalty,
     apply,
     as_ends,
-    choose_cuts,
     count_windows,
     list_moves,
     occupied,
@@ -31,7 +37,6 @@ from jgem.tgem._moves import (
 _SCREEN_SHARE = 0.5  # a screen sees part of a gain, so this share of the cost earns an exact pass
 _RETRY_FACTOR = 1.5  # a parent is tried again when its screened gain has grown by this much
 _AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
-_WORTH_MOVING = 2.0  # nats; an end that gains less has only followed the noise
 
 
 class Log(NamedTuple):
@@ -80,8 +85,8 @@ class Climb:
         ticks = np.asarray(index.by_label)[first : first + int(np.asarray(index.sizes)[child])]
         sequence = np.searchsorted(events.ends, ticks)
         scored = ticks > events.starts[sequence]
-        self.cases = Sample(ticks[scored], events.floors[sequence[scored]])
-        self.penalty = Penalty.of(len(self.cases.ticks), log.pairs, log.ladder.rungs.size)
+        self.cases = Sample(index, log.ladder, ticks[scored], events.floors[sequence[scored]])
+        self.penalty = Penalty.of(len(self.cases), log.pairs, log.ladder.octaves)
         # The screened gain that each parent must beat, by horizon and by delay.
         self.bars = np.where(allowed, 0.0, np.inf) * np.ones((2, 1))
         self.rhythms: tuple[int, ...] = ()
@@ -93,7 +98,7 @@ class Climb:
         here = self._visit({}, ())
         if self.required.any():
             here = self._polish(self._try(here, self._required_moves(here)))
-        while len(self.cases.ticks) and (moved := self._advance(here)):
+        while len(self.cases) and (moved := self._advance(here)):
             here = moved
 
         path = here.profile.path
@@ -115,31 +120,35 @@ class Climb:
             return self._polish(self._reweigh(self._visit(here.lags, here.steps)))
 
         delayed = not nominees
-        nominees = nominees or self._nominate(here, controls, delayed=True)
+        nominees = nominees or self._nominate(here, controls.thinned(), delayed=True)
         if not nominees:
             return None
         for move in nominees:
             self.bars[int(delayed), move.parent] = _RETRY_FACTOR * move.gain
         trial = self._polish(self._try(here, nominees))
-        if trial.score <= here.score + _WORTH_MOVING:
+        if trial.score <= here.score + 1:
             return here
         return self._polish(self._reweigh(trial)) if self.rhythms else trial
 
     def _visit(self, lags: Lags, steps: tuple[Move, ...]) -> Position:
         """Make one exact pass."""
         log = self.log
-        cuts = choose_cuts(lags, max(int(log.events.step), 1), int(log.ladder.rungs[0]))
         ends = as_ends(lags, log.events.ticks.dtype)
-        profile = Profile(log.index, self.background.stretches, self.child, ends, cuts, self.on_device)
+        scales = max(int(log.events.step), 1), int(log.ladder.rungs[0])
+        profile = Profile(
+            log.index, self.background.stretches, self.on_device, self.child, ends, *scales
+        )
         room = log.max_windows - count_windows(lags)
         moves = [
             move
-            for move in list_moves(lags, profile, cuts, self.penalty, self.required)
-            if move.gain > (_WORTH_MOVING if move.operation == Operation.MOVE else 1e-6)
+            for move in list_moves(lags, profile, self.penalty, self.required)
+            if move.gain > (self.penalty.window / 2 if move.operation == Operation.MOVE else 1e-6)
             and len(move.added) - len(move.dropped) <= room
         ]
         moves.sort(key=lambda move: -move.gain)
-        return Position(lags, profile, float(self.penalty.score(profile.tally, len(lags))), moves, steps)
+        return Position(
+            lags, profile, float(self.penalty.score(profile.tally, len(lags))), moves, steps
+        )
 
     def _try(self, here: Position, moves: list[Move]) -> Position:
         """Make moves together. The trace shares out their joint gain as their own gains stood."""
@@ -155,7 +164,9 @@ class Climb:
             fits = count_windows(apply(here.lags, moves)) <= self.log.max_windows
             there = self._try(here, moves) if fits and len(moves) > 1 else here
             # Moves that gain alone may lose together. The best one's gain is exact.
-            here = there if there.score >= here.score + moves[0].gain else self._try(here, moves[:1])
+            here = (
+                there if there.score >= here.score + moves[0].gain else self._try(here, moves[:1])
+            )
         return here
 
     def _set_weights(self, weights: np.ndarray) -> None:
@@ -171,14 +182,15 @@ class Climb:
         path, tally = here.profile.path, here.profile.tally
         rates = (tally[COUNTS] + 1e-3) / np.maximum(tally[DURATIONS], 1e-9)
         rates = rates[path.states] * self.weights[path.stretches]
-        ticks, piece = place_controls(path.starts, path.lengths, rates, len(self.cases.ticks))
-        return Sample(ticks, self.background.floors[path.stretches[piece]])
+        ticks, piece = place_controls(path.starts, path.lengths, rates, len(self.cases))
+        floors = self.background.floors[path.stretches[piece]]
+        return Sample(self.log.index, self.log.ladder, ticks, floors)
 
     def _nominate(self, here: Position, controls: Sample, delayed: bool) -> list[Move]:
         """The new ends that the screen finds most worth an exact pass."""
         ladder = self.log.ladder
         screen = delay_gains if delayed else horizon_gains
-        gains = screen(self.log.index, ladder, self.cases, controls)[: self.required.size]
+        gains = screen(self.cases, controls)[: self.required.size]
         if not gains.size:
             return []
         best = gains.max(axis=1)
@@ -186,7 +198,9 @@ class Climb:
         bars = np.maximum(self.bars[int(delayed)], _SCREEN_SHARE * (cost + self.penalty.edge))
         room = min(self.log.max_windows - count_windows(here.lags), _AT_ONCE)
         nominees = []
-        for parent in sorted(np.flatnonzero(best > bars).tolist(), key=lambda parent: -best[parent]):
+        for parent in sorted(
+            np.flatnonzero(best > bars).tolist(), key=lambda parent: -best[parent]
+        ):
             rung = int(gains[parent].argmax())
             ends = ladder.delays[rung : rung + 2] if delayed else ladder.rungs[rung : rung + 1]
             if len(ends) <= room:
@@ -197,10 +211,12 @@ class Climb:
     def _required_moves(self, here: Position) -> list[Move]:
         ladder = self.log.ladder
         rungs = np.zeros(self.required.size, int)
-        if len(self.cases.ticks):
-            rungs = horizon_gains(self.log.index, ladder, self.cases, self._controls(here)).argmax(axis=1)
+        if len(self.cases):
+            rungs = horizon_gains(self.cases, self._controls(here)).argmax(axis=1)
         parents = np.flatnonzero(self.required).tolist()
-        return [_insertion({}, parent, [int(ladder.rungs[rungs[parent]])], 1.0) for parent in parents]
+        return [
+            _insertion({}, parent, [int(ladder.rungs[rungs[parent]])], 1.0) for parent in parents
+        ]
 
     def _best_rhythm(self, controls: Sample) -> tuple[float, int]:
         """The rhythm whose screened gain most exceeds its cost, and by how much."""

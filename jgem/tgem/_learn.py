@@ -102,12 +102,19 @@ def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
     stats = Statistics.of_tallies(graph, tallies, events)
 
     steps = [
-        [(move.operation, move.parent, *map(in_units, move.window), move.gain) for move in outcome.steps]
+        [
+            (move.operation, move.parent, *map(in_units, move.window), move.gain)
+            for move in outcome.steps
+        ]
         for outcome in outcomes
     ]
-    table = np.array(list(zip_longest(*steps, fillvalue=(0,) * 5)), float).reshape(-1, len(labels), 5).T
+    table = (
+        np.array(list(zip_longest(*steps, fillvalue=(0,) * 5)), float).reshape(-1, len(labels), 5).T
+    )
     followers = {
-        rhythm.name: tuple(label for label, end in zip(labels, outcomes, strict=True) if place in end.rhythms)
+        rhythm.name: tuple(
+            label for label, end in zip(labels, outcomes, strict=True) if place in end.rhythms
+        )
         for place, rhythm in enumerate(log.rhythms)
     }
     out_of_room = any(outcome.out_of_room for outcome in outcomes)
@@ -116,6 +123,8 @@ def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
         model=Model.fitted(stats, events.dated),
         score=in_ticks - stats.counts.sum() * (1 + math.log(events.tick)),
         status=np.int32(Status.MAX_WINDOWS if out_of_room else Status.OK),
-        trace=Trace(table[0].astype(np.int32), table[1].astype(np.int32), *table[2:], labels=labels),
+        trace=Trace(
+            table[0].astype(np.int32), table[1].astype(np.int32), *table[2:], labels=labels
+        ),
         context=tuple((name, found) for name, found in followers.items() if found),
     )

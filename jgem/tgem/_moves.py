@@ -2,23 +2,22 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
 
-from jgem._windows.profile import GRID, Cuts, Profile
+from jgem._windows.profile import Profile
 from jgem._windows.rows import Ends
 from jgem._windows.states import COUNTS, DURATIONS
 from jgem.tgem._fit import Operation
 
-Lags: TypeAlias = dict[int, tuple[int, ...]]  # parent -> its windows' upper ends, in ticks, by parent
+Lags: TypeAlias = dict[
+    int, tuple[int, ...]
+]  # parent -> its windows' upper ends, in ticks, by parent
 
+_TRIES_PER_OCTAVE = 2  # nearby ends score alike, so a free end counts as this many tries
 _FALSE_ALARMS = 0.05  # a bound on the chance of any edge among independent labels
-_REACH = 7  # an extension may add this many times the horizon
-_CUTS_PER_SIDE = 32
-_LARGE_TABLE = 64  # states past which cuts are halved in number, since each costs a table
 
 
 class Penalty(NamedTuple):
@@ -33,10 +32,14 @@ class Penalty(NamedTuple):
     window: float
 
     @staticmethod
-    def of(events: int, pairs: int, rungs: int) -> "Penalty":
+    def of(events: int, pairs: int, octaves: int) -> "Penalty":
         """The penalty of a label with this many events."""
         per_state = max(math.log(max(events, 1)) / 2, 1)
-        return Penalty(per_state, math.log(max(pairs, 1)), math.log(rungs / _FALSE_ALARMS))
+        return Penalty(
+            per_state,
+            math.log(max(pairs, 1)),
+            math.log(_TRIES_PER_OCTAVE * octaves / _FALSE_ALARMS),
+        )
 
     def score(self, tally: Float[np.ndarray, "*batch 2 state"], edges: int) -> np.ndarray:
         """The penalised log-likelihood, with time in ticks and without the constant `-n`."""
@@ -85,31 +88,8 @@ def as_ends(lags: Lags, dtype: np.dtype) -> Ends:
     return Ends(parents.astype(np.int32), ticks, ticks > 0)
 
 
-def choose_cuts(lags: Lags, step: int, longest: int) -> list[Cuts]:
-    """The cuts to try beyond each end, on the clock.
-
-    They crowd towards the ends, so that a pass both looks across scales and homes in on an end.
-    """
-    per_side = _CUTS_PER_SIDE // (1 + (2 ** count_windows(lags) > _LARGE_TABLE))
-    ramp = np.linspace(0, 1, per_side)
-    cuts = []
-    for uppers in lags.values():
-        reach = min(uppers[-1] * (1 + _REACH), max(longest, uppers[-1]))
-        for lo, hi in pairwise((0, *uppers, reach + 1)):
-            # On a clock the spacing is whole steps. Without one, it scales with the window.
-            spacing = -(-(hi - lo) // (GRID * step)) * step
-            last = (hi - lo - 1) // spacing
-            if hi > reach:
-                points = np.round(max(last, 1) ** ramp)
-            else:
-                near = np.round(max((last + 1) / 2, 1) ** ramp)
-                points = np.concatenate([near, last + 1 - near])
-            cuts.append(Cuts(spacing, np.unique(points[(points >= 1) & (points <= last)]).astype(int)))
-    return cuts
-
-
 def list_moves(
-    lags: Lags, profile: Profile, cuts: list[Cuts], penalty: Penalty, required: np.ndarray
+    lags: Lags, profile: Profile, penalty: Penalty, required: np.ndarray
 ) -> Iterator[Move]:
     """Every coarsening, and for each end the best place to cut beyond it or to move it to."""
     edges = len(lags)
@@ -134,9 +114,8 @@ def list_moves(
                 span = (lag[place - 1], lag[place + bool(later)])
                 yield Move(coarser, operation, parent, span, dropped=(here,))
 
-            if len(cuts[end].points):
-                at = (here + cuts[end].points * cuts[end].spacing).tolist()
-                finer = profile.after_cuts(end)
+            at, finer = profile.after_cuts(end)
+            if at.size:
                 won, cut = _best(gain(finer), at)
                 if later:
                     yield Move(won, Operation.SPLIT, parent, (here, lag[place + 1]), added=(cut,))
@@ -151,10 +130,10 @@ def list_moves(
             end, window = end + 1, window + bool(later)
 
 
-def _best(gains: np.ndarray, lags: list[int]) -> tuple[float, int]:
+def _best(gains: np.ndarray, lags: np.ndarray) -> tuple[float, int]:
     """Of cuts that tie, the shortest."""
     best = int(np.argmax(gains >= gains.max() - 1e-6))
-    return float(gains[best]), lags[best]
+    return float(gains[best]), int(lags[best])
 
 
 def _without_end(tally: np.ndarray, window: int, merge: bool) -> np.ndarray:

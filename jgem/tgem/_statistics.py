@@ -86,7 +86,6 @@ def statistics(structure: Structure, events: Events) -> Statistics:
     return Statistics.of_tallies(structure, tallies, events)
 
 
-@jax.jit(static_argnames="threshold")
 def _tally_label(
     log: tuple[Index, Stretches], label: tuple[Array, tuple[Array, ...]], threshold: int
 ) -> Int[Array, "2 state"]:

@@ -68,7 +68,6 @@ class Progress(NamedTuple):
         )
 
 
-@jax.jit(static_argnames=("threshold", "forward", "backward"))
 def search_label(
     setting: Setting, task: Task, threshold: int, forward: bool, backward: bool
 ) -> tuple[tuple[Array, Array, Array], Progress]:

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
+from jgem._events.names import sorted_names
 from jgem._host import namespace
 from jgem._limits import MAX_STATES
 from jgem._pytree import Array, pytree, static
@@ -130,7 +131,9 @@ def structure(
     """
     if labels is None:
         labels = {*timescales, *(parent for edges in timescales.values() for parent in edges)}
-    names = sort_labels(labels)
+    names = sorted_names(int(name) if isinstance(name, Integral) else name for name in labels)
+    if not names:
+        raise InputError("a structure needs at least one label: give labels=")
     if not isinstance(threshold, Integral) or threshold < 1:
         raise InputError(f"threshold must be a whole number of 1 or more, not {threshold!r}")
 
@@ -152,16 +155,6 @@ def structure(
     )
     parents, lo, hi = np.moveaxis(table.reshape(len(names), slots, 3), -1, 0)
     return Structure(Windows(parents.astype(np.int32), lo, hi), names, int(threshold))
-
-
-def sort_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
-    """Distinct labels in the order of every label axis."""
-    names = {int(label) if isinstance(label, Integral) else str(label) for label in labels}
-    if not names:
-        raise InputError("a structure needs at least one label: give labels=")
-    if len(set(map(type, names))) > 1:
-        names = set(map(str, names))
-    return tuple(sorted(names))
 
 
 def find_label(labels: Sequence[Label], label: Label) -> int:

@@ -1,5 +1,7 @@
 """Score every add, split and extend of one label in a single pass over its rows."""
 
+from itertools import product
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -8,7 +10,7 @@ from jaxtyping import Float, Int
 
 from jgem._pytree import Array
 from jgem._windows.coverage import Coverage
-from jgem._windows.cuts import movers, opens_window, settle
+from jgem._windows.cuts import mover, opens_window, settle
 from jgem._windows.deviance import deviance
 from jgem._windows.index import Index
 from jgem._windows.locate import add_at
@@ -45,7 +47,8 @@ def sweep(
         cells = row_cells(rows, ends, threshold, states)
 
         def add_flows(end: Array, flows: Array) -> Array:
-            for channel, age, present in movers(index, rows, ends, end, threshold):
+            for rank, from_oldest in product(range(threshold), (False, True)):
+                channel, age, present = mover(index, rows, ends, end, threshold, rank, from_oldest)
                 near = jnp.where(present, jnp.clip(cuts[end] - age, 0, rows.lengths), 0)
                 flows = add_at(flows, (end * 2 * states + cells) * base**2 + channel, near)
             return flows

@@ -1,0 +1,112 @@
+"""Many logs at once: batches for `vmap`, and a host loop over streams of uneven sizes."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jgem._errors import InputError
+from jgem._events.events import Events
+from jgem._events.names import sorted_names
+from jgem._host import bucket, on_all_cores, to_numpy
+from jgem._progress import track
+from jgem._status import raise_unless_ok
+
+T = TypeVar("T")
+
+
+def stack(streams: Iterable[Events]) -> Events:
+    """Join logs into one batch with a leading axis, to map over with `jax.vmap`.
+
+    Each is padded to one size, rounded up so that similar batches share a compilation, and given
+    the labels of all. Each keeps its own clock. Sequences lose their names, and are numbered.
+
+    Examples:
+        >>> import jgem
+        >>> batch = stack([jgem.from_lists({"A": [1, 2, 4]}), jgem.from_lists({"B": [0.5, 3]})])
+        >>> batch.labels, [len(events) for events in unstack(batch)]
+        (('A', 'B'), [3, 2])
+    """
+    logs = [to_numpy(events) for events in streams]
+    if not logs or not all(isinstance(log, Events) and log.ticks.ndim == 1 for log in logs):
+        raise InputError("stack takes one or more logs, each a single Events")
+    if len({log.dated for log in logs}) > 1:
+        raise InputError("these logs mix dates with plain numbers, so their units may differ")
+    labels = sorted_names(label for log in logs for label in log.labels)
+    dtype = np.result_type(*{log.ticks.dtype for log in logs})
+    longest = max(map(len, logs))
+    size = longest + -longest % bucket(longest // 8)
+    sequences = bucket(max(log.ends.size for log in logs))
+
+    def uniform(log: Events) -> Events:
+        log = log.trimmed()
+        ticks = {name: getattr(log, name).astype(dtype) for name in ("ticks", "starts", "ends")}
+        log = dataclasses.replace(log, **ticks, wide=dtype == np.int64, sequences=(), notes=())
+        return log.relabelled(labels).padded(size, sequences)
+
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *map(uniform, logs))
+
+
+def unstack(batch: T, *, check: bool = True) -> list[T]:
+    """Split a batch of fits, logs, models or statistics into ordinary ones, without padding.
+
+    Args:
+        batch: What a function mapped with `jax.vmap` returned.
+        check: Whether to raise if an item was cut short. If not, read each item's `status`.
+
+    Raises:
+        FitError: An item ran out of a capacity, or failed otherwise. It names the remedy.
+    """
+    leaves, layout = jax.tree.flatten(to_numpy(batch))
+    if len({np.shape(leaf)[:1] for leaf in leaves}) != 1 or not np.ndim(leaves[0]):
+        raise InputError("unstack takes a batch, in which every array has the same leading axis")
+    if check:
+        _check(batch)
+    items = (layout.unflatten(parts) for parts in zip(*leaves, strict=True))
+    return [jax.tree.map(_trimmed, item, is_leaf=_has_padding) for item in items]
+
+
+def fit_each(
+    fit: Callable[[Events], T], streams: Sequence[Events], *, progress: bool = True
+) -> list[T]:
+    """Fit logs of uneven sizes, on all cores, and return the results in order.
+
+    Nothing is padded to the longest log, logs of similar size share their compilations, and only
+    one chunk of logs, as many as there are cores, is in work at a time.
+
+    Args:
+        fit: Any function of one log, such as `lambda events: tgem.search(events, horizon=1.0)`.
+        streams: The logs.
+        progress: Whether to show a progress bar if the work is long.
+
+    Raises:
+        FitError: A result was cut short.
+    """
+
+    def fit_one(place: int) -> T:
+        try:
+            result = fit(streams[place])
+            _check(result)
+        except Exception as error:
+            error.add_note(f"in stream {place}")
+            raise
+        return result
+
+    return list(
+        track(on_all_cores(fit_one, range(len(streams))), len(streams), "Fitting", progress)
+    )
+
+
+def _check(result: Any) -> None:
+    for part in jax.tree.leaves(result, is_leaf=lambda node: hasattr(node, "status")):
+        raise_unless_ok(getattr(part, "status", 0))
+
+
+def _has_padding(node: Any) -> bool:
+    return hasattr(node, "trimmed")
+
+
+def _trimmed(node: Any) -> Any:
+    return node.trimmed() if _has_padding(node) else node
