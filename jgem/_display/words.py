@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -28,12 +28,14 @@ def printable(text: object) -> str:
     )
 
 
-def short_names(labels: Sequence[Label], width: int = 40) -> dict[Label, str]:
+def short_names(
+    labels: Sequence[Label], width: int = 40, spell: Callable[[Label], str] = printable
+) -> dict[Label, str]:
     """A printable name for each label, cut in the middle to about `width` columns.
 
     Names that would look alike get their label's position, so that no two are confused.
     """
-    names = [_cut(printable(label), width) for label in labels]
+    names = [_cut(spell(label), width) for label in labels]
     uses = Counter(names)
     return {
         label: name if uses[name] == 1 else f"{name} #{position}"

@@ -8,7 +8,7 @@ from jgem.tgem._model import Model
 from jgem.tgem._structure import find_label
 
 
-def rate_table(model: Model | _model.Fit, label: Label, limit: int | None = 64) -> Table:
+def rate_table(model: _model.Model | _model.Fit, label: Label, limit: int | None = 64) -> Table:
     """A label's rate in each state of its windows, to print or to show in a notebook.
 
     A fitted model adds each state's events, time and 95% interval, and leaves out the states that

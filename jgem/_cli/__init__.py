@@ -1,0 +1,57 @@
+"""The `jgem` command. JAX is imported only once a command runs, so `--help` is immediate."""
+
+import contextlib
+import importlib
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from jgem._cli.arguments import parser
+from jgem._errors import FitError, InputError
+
+# Messages name options as Python does, such as `time_format=` or `drop_missing=True`.
+_KEYWORD = re.compile(
+    r"(?<![\w'\"])(time|label|sequence|time_format|start|end|resolution|drop_missing)=(?:True)?"
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a label may lie outside the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
+    options = parser().parse_args(arguments)
+    try:
+        importlib.import_module(f"jgem._cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except (InputError, FitError) as error:
+        return _fail(_KEYWORD.sub(_as_flag, str(error)))
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        return _fail("there is not enough memory")
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except Exception as error:
+        if os.environ.get("JGEM_TRACEBACK"):
+            raise
+        return _fail(f"unexpected {error!r}; set JGEM_TRACEBACK=1 to see where")
+    return 0
+
+
+def _as_flag(keyword: re.Match[str]) -> str:
+    followed_by_value = re.match(r"[\w'\"]", keyword.string[keyword.end() :])
+    return "--" + keyword[1].replace("_", "-") + ("=" if followed_by_value else "")
+
+
+def _fail(message: str, status: int = 1) -> int:
+    from jgem._display import printable
+
+    print(f"jgem: error: {printable(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,139 @@
+"""The commands and their options."""
+
+import math
+from argparse import Action, ArgumentParser, ArgumentTypeError
+from pathlib import Path
+from typing import Any, NoReturn
+
+MODELS = ("tgem", "loglinear", "par")
+READER_OPTIONS = ("label", "sequence", "time_format", "start", "end", "resolution", "drop_missing")
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"jgem: error: {message} (see {self.prog} --help)\n")
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # slow to import, and seldom needed
+
+        print("jgem", version("jgem"))
+        parser.exit()
+
+
+def parser() -> ArgumentParser:
+    """The parser for all commands. Each is run by the module of its name."""
+    root = _Parser(
+        prog="jgem",
+        description="Learn from a log of timestamped events which events drive which.",
+        epilog="Try `jgem demo`, then `jgem learn` on a CSV file with a time and a label column.",
+    )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    demo = command("demo", "simulate a small log, learn from it, and compare with the truth")
+    _add_seed(demo)
+    _add_path(demo, "--out", "MODEL", "save the learned model")
+    _add_report(demo)
+
+    learn = command("learn", "learn a graph from a log")
+    _add_reader(learn)
+    learn.add_argument(
+        "--model",
+        choices=MODELS,
+        default="tgem",
+        help="tgem (default) for few parents and any interaction, loglinear for many parents, "
+        "par for many labels and little data",
+    )
+    learn.add_argument(
+        "--horizon",
+        type=_positive,
+        metavar="C",
+        help="a time scale, in the log's unit, if it should not be learned: the first window of "
+        "the paper's search (tgem), the longest lag (loglinear), or the bin width (par)",
+    )
+    _add_path(learn, "--out", "MODEL", "save the model")
+    _add_report(learn)
+
+    show = command("show", "print or draw a saved model")
+    _add_model(show)
+    _add_report(show)
+
+    score = command("score", "score a log under a saved model")
+    _add_model(score)
+    _add_reader(score)
+    score.add_argument("--check", action="store_true", help="also test the goodness of fit")
+    _add_json(score)
+
+    simulate = command("simulate", "draw a log from a saved model, as CSV")
+    _add_model(simulate)
+    simulate.add_argument(
+        "--duration",
+        type=_positive,
+        metavar="T",
+        help="in the model's unit (seconds for dates); by default, enough for 1,000 events",
+    )
+    _add_seed(simulate)
+    _add_path(simulate, "--out", "FILE", "write here instead of to standard output")
+    return root
+
+
+def _add_reader(command: ArgumentParser) -> None:
+    command.add_argument("file", type=Path, metavar="FILE", help="CSV, Parquet or EasyTPP's JSON")
+    add = command.add_argument_group(
+        "reading the log", "Columns with usual names are found. Dates count in seconds."
+    ).add_argument
+    add("--time", action="append", metavar="COLUMN", help="give it twice for a date and a time")
+    add("--label", metavar="COLUMN", help="the kind of each event")
+    add("--sequence", metavar="COLUMN", help="the trial, case or device of each event")
+    add("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
+    add("--start", metavar="TIME", help="when observation began; by default, the first event")
+    add("--end", metavar="TIME", help="when it ended; by default, the last event")
+    add("--resolution", type=float, metavar="STEP", help="the clock's step, or 0 for none")
+    add("--drop-missing", action="store_true", help="drop rows with an empty cell, and count them")
+
+
+def _add_report(command: ArgumentParser) -> None:
+    _add_path(command, "--plot", "FILE", "draw the graph, as .png, .svg or .pdf")
+    _add_path(command, "--edges", "FILE", "write all edges as CSV")
+    command.add_argument(
+        "--top", type=_whole, metavar="N", help="print N edges (default 25), or all if N is 0"
+    )
+    command.add_argument("--rates", action="store_true", help="add each label's rate table (tgem)")
+    _add_json(command)
+
+
+def _add_model(command: ArgumentParser) -> None:
+    command.add_argument("saved", type=Path, metavar="MODEL", help="a file from `learn --out`")
+
+
+def _add_path(command: ArgumentParser, flag: str, name: str, summary: str) -> None:
+    command.add_argument(flag, type=Path, metavar=name, help=summary)
+
+
+def _add_json(command: ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print one JSON object instead")
+
+
+def _add_seed(command: ArgumentParser) -> None:
+    command.add_argument("--seed", type=_whole, default=0, metavar="N", help="default 0")
+
+
+def _positive(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise ArgumentTypeError(f"needs a positive number, not {text!r}")
+    return value
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise ArgumentTypeError(f"needs a whole number from 0 to 10^18, not {text!r}")
+    return int(text)

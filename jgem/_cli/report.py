@@ -1,0 +1,101 @@
+"""Print a model, and write the files that were asked for."""
+
+import dataclasses
+import json
+import math
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jgem
+from jgem._cli.paths import check_outputs
+from jgem._display import EDGES_SHOWN, Table, edge_table, fit_table
+from jgem._errors import InputError
+from jgem._files.atomic import replacing
+from jgem._model import Fit, Model
+from jgem._status import Status
+
+
+def check_report(options: Namespace, kind: str, source: Path | None = None) -> None:
+    """Refuse now what would fail after the work."""
+    if options.rates and kind != "tgem":
+        raise InputError(f"--rates needs a tgem model: a {kind} model has no rate tables")
+    names = ("out", "plot", "edges")
+    check_outputs({f"--{name}": getattr(options, name, None) for name in names}, source)
+
+
+def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> None:
+    """Write the files, and print the edges as a table, or as JSON with the `extra` fields."""
+    model = result.model if isinstance(result, Fit) else result
+    # Files come first: a closed pipe must not cost the user a model that took long to learn.
+    if getattr(options, "out", None):
+        jgem.save(model, options.out)
+    if options.edges:
+        jgem.write_edges(model, options.edges)
+    if options.plot:
+        _draw(model, options.plot)
+
+    if options.json:
+        print_json(_as_record(result, model, kind, options.rates) | extra)
+        return
+    top = EDGES_SHOWN if options.top is None else options.top or None
+    tables: list[Table] = [
+        fit_table(result, top) if isinstance(result, Fit) else edge_table(model, top)
+    ]
+    if options.rates:
+        tables += [jgem.tgem.rate_table(model, label, limit=None) for label in model.labels]
+    print(*tables, sep="\n\n")
+
+
+def print_json(record: dict[str, Any]) -> None:
+    """Print strict JSON, which has `null` for a number that is not finite."""
+    print(json.dumps(_plain(record), allow_nan=False))
+
+
+def _as_record(result: Fit | Model, model: Any, kind: str, rates: bool) -> dict[str, Any]:
+    record = {
+        "model": kind,
+        "labels": model.labels,
+        "edges": [dataclasses.asdict(edge) for edge in jgem.edges(model)],
+    }
+    if isinstance(result, Fit):
+        record["score"], record["converged"] = result.score, result.converged
+        record["status"], record["remarks"] = Status(int(result.status)).name, result.remarks()
+    if rates:
+        scales = model.structure.timescales
+        record["rates"] = [
+            {
+                "label": label,
+                "parents": [
+                    {"parent": parent, "ends": ends}
+                    for parent, ends in scales.get(label, {}).items()
+                ],
+                "states": [row._asdict() for row in model.table(label)],
+            }
+            for label in model.labels
+        ]
+    return record
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _draw(model: Model, path: Path) -> None:
+    import matplotlib
+
+    matplotlib.use("agg")  # a file needs no window, and there may be no display
+    from matplotlib import pyplot
+
+    jgem.plot.graph(model)
+    with replacing(path) as temporary:
+        pyplot.savefig(temporary, format=path.suffix[1:].lower(), dpi=130, bbox_inches="tight")
+    pyplot.close()

@@ -1,0 +1,153 @@
+"""A small graph as arrows between labels on a circle."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch
+from matplotlib.path import Path
+
+from jgem._display import ratio, window
+from jgem._events.events import Label
+from jgem._model import Edge
+from jgem.plot._style import BOTH, EXCITES, INHIBITS, INK, Names, Style, axes_or_new
+
+# Points are complex numbers here, and the labels lie on the unit circle.
+_FEW = 8  # labels: up to this many, names lie level and arrows list each window's effect
+_BEND = 0.15  # of an arrow's length, so that two opposite arrows lie apart
+_LOOP = 0.2  # how far a self-loop reaches out of the circle
+_MEANINGS = {EXCITES: "excites", INHIBITS: "inhibits", BOTH: "both, by lag"}
+
+
+def draw_arrows(
+    ax: Axes | None, edges: Sequence[Edge], labels: Sequence[Label], dated: bool
+) -> Axes:
+    """Draw the labels, an arrow for each edge, and a key to the colours."""
+    few, names = len(labels) <= _FEW, Names(labels)
+    longest = max((len(names[label]) for label in labels), default=0)
+    margin = 0.2 + 0.07 * max(longest, 8)  # inches that a name takes
+    side = 4.2 if few and len(edges) <= 10 else 6.5
+    ax = axes_or_new(ax, side + 2 * margin, side + (0.4 if few else 2 * margin))
+    ax.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), aspect="equal")
+    ax.set_axis_off()
+
+    order = _around_circle(edges, labels)
+    turn = -2j * math.pi / max(len(order), 1)
+    places = {label: -np.exp(turn * (at + 0.5)) for at, label in enumerate(order)}
+    ax.scatter(*_xy(np.array([*places.values()])), s=70, color=INK, zorder=3)
+
+    sizes = np.abs([edge.effect for edge in edges])
+    largest = sizes[np.isfinite(sizes)].max(initial=1e-9)
+    captions: list[complex] = []
+    course: Style
+    loops = {}
+    for edge, size in zip(edges, sizes, strict=True):
+        start, end, colour = places[edge.parent], places[edge.child], _colour(edge)
+        text = _caption(edge, dated, detailed=few and len(edges) <= 16)
+        if edge.parent == edge.child:
+            course = {"path": _loop(start, _LOOP if few else _LOOP / 2)}
+            loops[edge.child] = (text, colour)
+        else:
+            # On a crowded circle, an arrow that bent outwards would run through other labels.
+            bend = -2 * _BEND if not few and (end / start).imag > 0 else _BEND
+            course = {"posA": _xy(start), "posB": _xy(end), "connectionstyle": f"arc3,rad={bend}"}
+            control = (start + end) / 2 - 1j * bend * (end - start)
+            captions.append(_free_spot(start, control, end, captions))
+            box = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.92, "linewidth": 0}
+            font: Style = {"fontsize": 8 if few else 6.5, "color": colour, "bbox": box, "zorder": 4}
+            ax.text(*_xy(captions[-1]), text, ha="center", va="center", **font)
+        width = 0.7 + (3 if few else 2) * min(size / largest, 1)
+        head: Style = {
+            "arrowstyle": "-|>",
+            "mutation_scale": 7 + 2 * width,
+            "shrinkA": 7,
+            "shrinkB": 7,
+        }
+        line: Style = {"color": colour, "linewidth": width, "joinstyle": "miter", "clip_on": False}
+        ax.add_patch(FancyArrowPatch(**course, **head, **line))
+
+    for label, place in places.items():
+        _name_node(ax, place, names, label, loops.get(label), few)
+    used = [colour for colour in _MEANINGS if colour in map(_colour, edges)]
+    if used:
+        key = [Line2D([], [], color=colour, linewidth=2.5) for colour in used]
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "fontsize": 9}
+        clearance = 0.5 if few else margin * 72 / 9  # in font sizes, past the radiating names
+        names.legend(ax, key, [_MEANINGS[c] for c in used], borderaxespad=clearance, **below)
+    return ax
+
+
+def _xy(point: complex | np.ndarray) -> tuple[Any, Any]:
+    return np.real(point), np.imag(point)
+
+
+def _around_circle(edges: Sequence[Edge], labels: Sequence[Label]) -> list[Label]:
+    """An order that keeps arrows short: swap two labels while that shortens them in all."""
+    size = len(labels)
+    code = {label: at for at, label in enumerate(labels)}
+    parents = [code[edge.parent] for edge in edges]
+    children = [code[edge.child] for edge in edges]
+    seats = np.arange(size)
+
+    def length() -> float:
+        return np.abs(np.sin(np.pi * (seats[parents] - seats[children]) / size)).sum()
+
+    best, improved = length(), True
+    while improved and size <= 50:
+        improved = False
+        for pair in np.transpose(np.triu_indices(size, 1)):
+            seats[pair] = seats[pair[::-1]]
+            if (tried := length()) < best - 1e-9:
+                best, improved = tried, True
+            else:
+                seats[pair] = seats[pair[::-1]]
+    return [labels[at] for at in np.argsort(seats)]
+
+
+def _colour(edge: Edge) -> str:
+    intervals = edge.intervals or [(effect, effect) for effect in edge.effects]
+    if any(low > 0 for low, _ in intervals) and any(high < 0 for _, high in intervals):
+        return BOTH
+    return EXCITES if edge.effect > 0 else INHIBITS
+
+
+def _caption(edge: Edge, dated: bool, detailed: bool) -> str:
+    if not detailed or len(edge.windows) > 3:
+        return window(edge.windows[0][0], edge.windows[-1][1], dated)
+    return "\n".join(
+        f"{window(*lags, dated)} \N{MULTIPLICATION SIGN}{ratio(effect)}"
+        for lags, effect in zip(edge.windows, edge.effects, strict=True)
+    )
+
+
+def _free_spot(start: complex, control: complex, end: complex, taken: Sequence[complex]) -> complex:
+    """The point of an arrow nearest to its middle that is clear of the other captions."""
+    along = 0.5 + np.array([0, 1, -1, 2, -2, 3, -3, 4, -4]) * 0.075
+    spots = (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end
+    gaps = spots[:, None] - np.array(taken, complex)
+    room = np.hypot(gaps.real, 2.5 * gaps.imag).min(axis=1, initial=0.4)  # captions are wide
+    return spots[room.argmax()]
+
+
+def _loop(place: complex, reach: float) -> Path:
+    corners = place * (1 + reach * np.array([0.15 + 0.15j, 1.3 + 1j, 1.3 - 1j, 0.15 - 0.15j]))
+    return Path(np.transpose(_xy(corners)), [1, 4, 4, 4])
+
+
+def _name_node(
+    ax: Axes, place: complex, names: Names, label: Label, loop: tuple[str, str] | None, few: bool
+) -> None:
+    """Write a name outside the circle, with its self-loop's windows beneath it."""
+    reach = (_LOOP if few else _LOOP / 2) if loop else 0.02
+    right = place.real > 0
+    angle = 0 if few else math.degrees(np.angle(place if right else -place))
+    side = "center" if few and abs(place.real) < 0.1 else "left" if right else "right"
+    x, y = _xy(place * (1 + reach + (0.12 if side == "center" else 0.08 if few else 0.04)))
+    common: Style = {"rotation": angle, "rotation_mode": "anchor", "ha": side}
+    font: Style = {"fontsize": 11 if few else 9, "color": INK, **names.style}
+    ax.text(x, y, names[label], va="bottom" if loop else "center", **common, **font)
+    if loop:
+        ax.text(x, y, loop[0], color=loop[1], va="top", fontsize=8 if few else 6.5, **common)

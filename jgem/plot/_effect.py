@@ -1,0 +1,64 @@
+"""One edge's effect against lag."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from jgem._display import lag, number
+from jgem._errors import InputError
+from jgem._events.events import Label
+from jgem._model import CONFIDENCE, Fit, Model
+from jgem._verbs.inputs import as_model
+from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new
+
+_WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis
+
+
+def effect(model: Model | Fit, parent: Label, child: Label, ax: Axes | None = None) -> Axes:
+    """Draw the factor by which a parent's event moves the child's rate, against the lag.
+
+    A fitted model's 95% intervals are shaded.
+    """
+    model = as_model(model)
+    wanted = str(parent), str(child)
+    edge = next((e for e in model.edges() if (str(e.parent), str(e.child)) == wanted), None)
+    if edge is None:
+        raise InputError(f"the model has no edge from {parent!r} to {child!r}")
+    ax = axes_or_new(ax, height=3.4)
+
+    lo, hi = np.transpose(edge.windows)
+    intervals = np.array(edge.intervals or np.transpose([edge.effects] * 2))
+    # An effect or an interval may be infinite: it then runs to the frame.
+    finite = [value for value in (0, *edge.effects, *intervals.flat) if abs(value) < 50]
+    spare = 0.15 * max(np.ptp(finite), 0.5)
+    frame = min(finite) - spare, max(finite) + spare
+    factors, bands = (np.exp(np.clip(logs, *frame)) for logs in (edge.effects, intervals))
+    colours = [EXCITES if factor > 1 else INHIBITS for factor in factors]
+    if edge.intervals:
+        heights = bands[:, 1] - bands[:, 0]
+        ax.bar(lo, heights, hi - lo, bands[:, 0], align="edge", color=colours, alpha=0.25)
+    ax.hlines(factors, lo, hi, colours, linewidth=2, clip_on=False)
+    ax.axhline(1, color=FAINT, linewidth=0.8, zorder=0)
+
+    if hi[-1] > _WIDE * hi[0]:
+        ax.set_xscale("symlog", linthresh=hi[0], linscale=0.5)
+    elif len(hi) <= 8:
+        ax.set_xticks(np.union1d([0], edge.windows))
+    ax.set(xlim=(0, 1.1 * hi[-1]), yscale="log", ylim=np.exp(frame))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: lag(value, model.dated)))
+    ax.yaxis.set_major_locator(LogLocator(subs=_marks(frame[1] - frame[0])))
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"\N{MULTIPLICATION SIGN}{number(y)}"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    shaded = f", with {CONFIDENCE:.0%} interval" if edge.intervals else ""
+    ax.set(xlabel="time since the parent's event", ylabel=f"effect on rate{shaded}")
+    names = Names((edge.parent, edge.child) if edge.parent != edge.child else (edge.child,))
+    title = names.pair(edge.parent, edge.child)
+    ax.set_title(title, color=INK, fontsize="medium", **names.style)
+    return ax
+
+
+def _marks(span: float) -> tuple[float, ...]:
+    """Where to mark each decade of a logarithmic axis that spans this many nats."""
+    if span < 2.5:
+        return (1, 1.2, 1.5, 2, 3, 4, 6, 8)
+    return (1, 2, 5) if span < 7 else (1,)

@@ -1,0 +1,89 @@
+"""What all pictures share: colours, new axes, and labels that stay text."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import matplotlib as mpl
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+
+from jgem._display import printable, short_names
+from jgem._events.events import Label
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+EXCITES, INHIBITS, BOTH, GREEN = "#d55e00", "#0072b2", "#cc79a7", "#009e73"
+INK, FAINT = "#333333", "#999999"
+
+Style: TypeAlias = dict[str, Any]  # keyword arguments for an artist
+
+
+def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
+    """The caller's axes, or those of a new figure of this size in inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def lag_unit(dated: bool) -> str:
+    """What to put after the name of a time axis."""
+    return " (s)" if dated else ""
+
+
+class Names:
+    """Labels as matplotlib can draw them.
+
+    Attributes:
+        style: Properties for any text that holds a name. They turn off formulas, and add installed
+            fonts for the scripts that the usual font lacks.
+    """
+
+    def __init__(self, labels: Sequence[Label], width: int = 28) -> None:
+        usual = font_manager.findfont(font_manager.FontProperties())
+        missing = set("".join(map(printable, labels))) - _characters(usual)
+        families = list(mpl.rcParams["font.family"])
+        for font in _regular_fonts():
+            if missing and not missing.isdisjoint(covered := _characters(font.fname)):
+                families.append(font.name)
+                missing -= covered
+        # Without a font, escapes at least tell labels apart, where matplotlib would draw boxes.
+        escapes = {ord(char): char.encode("unicode_escape").decode() for char in missing}
+        self._names = short_names(labels, width, lambda label: printable(label).translate(escapes))
+        self.style: Style = {"parse_math": False, "usetex": False, "fontfamily": families}
+
+    def __getitem__(self, label: Label) -> str:
+        return self._names[label]
+
+    def pair(self, parent: Label, child: Label) -> str:
+        """An edge's name. The marks keep its direction between names written right to left."""
+        mark = "\N{LEFT-TO-RIGHT MARK}"
+        return f"{self[parent]}{mark} \N{RIGHTWARDS ARROW} {self[child]}{mark}"
+
+    def legend(
+        self, ax: Axes, handles: Sequence[Artist], texts: Sequence[str], **options: Any
+    ) -> Legend:
+        """A legend whose texts hold names. They are set late: matplotlib drops any like `_a`."""
+        legend = ax.legend(handles, ["-"] * len(handles), frameon=False, **options)
+        for entry, text in zip(legend.get_texts(), texts, strict=True):
+            entry.set(text=text, **self.style)
+        return legend
+
+
+def _regular_fonts() -> list[font_manager.FontEntry]:
+    """The installed upright fonts, sans-serif first. Last Resort has only placeholder glyphs."""
+    fonts = (
+        font
+        for font in font_manager.fontManager.ttflist
+        if font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
+    )
+    return sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name))
+
+
+@functools.lru_cache(maxsize=8)
+def _characters(path: str) -> frozenset[str]:
+    return frozenset(map(chr, font_manager.get_font(path).get_charmap()))
