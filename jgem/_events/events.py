@@ -20,6 +20,14 @@ def never(dtype: np.dtype) -> int:
     return (1 << (8 * np.dtype(dtype).itemsize - 2)) - 1
 
 
+def find_label(labels: Sequence[Label], label: Label) -> int:
+    """A label's place, by name."""
+    try:
+        return list(map(str, labels)).index(str(label))
+    except ValueError:
+        raise InputError(f"{label!r} is not one of the labels") from None
+
+
 def split_origins(origins: Float[Array, "sequence"]) -> Float[Array, "part sequence"]:
     """Write float64 times as exact sums of three float32, which `jit` cannot truncate."""
     rest = np.asarray(origins, np.float64)

@@ -29,8 +29,8 @@ class Coverage(NamedTuple):
         first = index.all_slots(index.by_time.count(rows.starts))
         last = index.all_slots(index.by_time.count(stops))
         return [
-            jnp.minimum(stops[:, None] + take(lead, last), take_alone(reached, last))
-            - jnp.minimum(rows.starts[:, None] + take(lead, first), take_alone(reached, first))
+            jnp.minimum(stops[:, None] + take(lead, last), take(reached, last))
+            - jnp.minimum(rows.starts[:, None] + take(lead, first), take(reached, first))
             for lead, reached in zip(self.lead, self.reached, strict=True)
         ]
 

@@ -37,7 +37,7 @@ def _build(starts: Array, ends: Array, floors: Array, size: Array) -> Stretches:
 def make_stretches(starts: Array, ends: Array, floors: Array) -> Stretches:
     """Index stretches. Concrete ones are padded, so that similar logs share compilations."""
     size = starts.size
-    if size > 1 and not is_traced(starts, ends):
+    if not is_traced(starts, ends):
         capacity = bucket(size, least=2**12)
         starts, ends, floors = (
             pad(ticks, capacity, never(ticks.dtype)) for ticks in (starts, ends, floors)

@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from jgem._errors import InputError
-from jgem._events.events import Label
-from jgem.tgem._structure import find_label
+from jgem._events.events import Label, find_label
 
 Pairs: TypeAlias = Iterable[tuple[Label, Label]]  # (parent, child)
 

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, find_label
 from jgem._host import is_traced, namespace, pad
 from jgem._model import Edge, RatePath
 from jgem._pytree import Array, pytree, static
@@ -21,7 +21,7 @@ from jgem._windows.simulate import simulate_windows
 from jgem._windows.stretches import whole_sequences
 from jgem.tgem._effects import evidence, fitted_effect, rate_interval, stated_effect
 from jgem.tgem._statistics import Statistics, statistics
-from jgem.tgem._structure import Structure, find_label
+from jgem.tgem._structure import Structure
 
 _PRIOR_EVENTS = 0.5  # how many events, at the label's mean rate, each state is lent for prediction
 

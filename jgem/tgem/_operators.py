@@ -1,8 +1,8 @@
 """The paper's three refinements of a structure, and their inverses."""
 
 from jgem._errors import InputError
-from jgem._events.events import Label
-from jgem.tgem._structure import Structure, find_label, structure
+from jgem._events.events import Label, find_label
+from jgem.tgem._structure import Structure, structure
 
 
 def add_edge(graph: Structure, parent: Label, child: Label, horizon: float = 1.0) -> Structure:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
 from numbers import Integral
 from typing import TypeAlias
 
@@ -11,12 +10,11 @@ from jaxtyping import Bool, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
-from jgem._events.names import sorted_names
-from jgem._host import namespace
+from jgem._host import namespace, pad
 from jgem._limits import MAX_STATES
 from jgem._pytree import Array, pytree, static
 from jgem._windows.states import strides
-from jgem._windows.windows import UNUSED, Windows
+from jgem._windows.windows import UNUSED, Windows, from_timescales
 
 # child -> parent -> the upper ends of the windows that partition (0, horizon]
 Timescales: TypeAlias = dict[Label, dict[Label, list[float]]]
@@ -90,11 +88,9 @@ class Structure:
 
     def resized(self, slots: int) -> "Structure":
         """The same structure with this many slots a label, which must be enough."""
-        xp = namespace(self)
 
         def resize(values: Array, fill: int) -> Array:
-            spare = xp.full((len(self.labels), slots), fill, values.dtype)
-            return xp.concatenate([values, spare], axis=1)[:, :slots]
+            return pad(values[:, :slots], slots, fill)
 
         windows = self.windows
         resized = Windows(
@@ -129,40 +125,11 @@ def structure(
         >>> structure({"B": {"A": [1, 2]}}).sizes
         array([1, 4])
     """
-    if labels is None:
-        labels = {*timescales, *(parent for edges in timescales.values() for parent in edges)}
-    names = sorted_names(int(name) if isinstance(name, Integral) else name for name in labels)
-    if not names:
-        raise InputError("a structure needs at least one label: give labels=")
     if not isinstance(threshold, Integral) or threshold < 1:
         raise InputError(f"threshold must be a whole number of 1 or more, not {threshold!r}")
-
-    windows: list[list[tuple[int, float, float]]] = [[] for _ in names]
-    for child, edges in timescales.items():
-        for parent, ends in edges.items():
-            lags = list(pairwise([0.0, *np.atleast_1d(np.asarray(ends, float))]))
-            if not lags or not all(lo < hi < math.inf for lo, hi in lags):
-                raise InputError(
-                    f"the window ends of {parent!r} -> {child!r} must be positive, finite and "
-                    f"increasing, not {ends!r}"
-                )
-            windows[find_label(names, child)] += [(find_label(names, parent), *lag) for lag in lags]
-
-    slots = max(map(len, windows))
-    check_states(slots, threshold)
-    table = np.array(
-        [sorted(row) + [(UNUSED, 0, 0)] * (slots - len(row)) for row in windows], float
-    )
-    parents, lo, hi = np.moveaxis(table.reshape(len(names), slots, 3), -1, 0)
-    return Structure(Windows(parents.astype(np.int32), lo, hi), names, int(threshold))
-
-
-def find_label(labels: Sequence[Label], label: Label) -> int:
-    """A label's place, by name."""
-    try:
-        return list(map(str, labels)).index(str(label))
-    except ValueError:
-        raise InputError(f"{label!r} is not one of the labels") from None
+    windows, names = from_timescales(timescales, labels)
+    check_states(windows.parents.shape[1], threshold)
+    return Structure(windows, names, int(threshold))
 
 
 def most_windows(threshold: int) -> int:
