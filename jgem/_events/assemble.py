@@ -1,0 +1,263 @@
+"""Check columns of times and names, and make `Events` of them. Every reader ends here."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from jgem._errors import InputError
+from jgem._events.events import Events, Label, split_origins
+from jgem._events.names import MISSING, Coded, as_name, listed, recoded, sorted_names, used_names
+from jgem._events.timeline import lay_out
+from jgem._events.times import Times, as_fraction
+from jgem._limits import MAX_EVENTS, MAX_LABELS
+from jgem._status import Status
+
+
+class Source(NamedTuple):
+    """Where the columns came from, for messages."""
+
+    row: Callable[[int], str] = "row {}".format
+    label_column: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Options(TypedDict, total=False):
+    """What every constructor takes. `from_arrays` documents them."""
+
+    start: Any
+    end: Any
+    resolution: Any
+    drop_missing: bool
+    labels: Iterable[Label] | None
+
+
+def check_size(events: int) -> None:
+    """Refuse more events than the limit."""
+    if events > MAX_EVENTS:
+        raise InputError(f"{events:,} events are more than the limit of {MAX_EVENTS:,}")
+
+
+def check_label_count(count: int, column: str | None) -> None:
+    """Refuse more labels than the limit."""
+    if count > MAX_LABELS:
+        raise InputError(
+            f"{f'column {column!r} has' if column else 'there are'} {count:,} distinct labels, "
+            f"more than the limit of {MAX_LABELS:,}: labels name kinds of event, not single events"
+        )
+
+
+def assemble(
+    times: Times,
+    kinds: Coded,
+    groups: Coded | None,
+    source: Source,
+    *,
+    start: Any = None,
+    end: Any = None,
+    resolution: Any = None,
+    drop_missing: bool = False,
+    labels: Iterable[Label] | None = None,
+) -> Events:
+    """Build events from each row's time, label (`kinds`) and sequence (`groups`)."""
+    kinds = used_names(kinds)
+    check_label_count(len(kinds.values), source.label_column)
+    groups = None if groups is None else used_names(groups)
+    values, notes = times.values, list(source.notes)
+
+    rows = None  # the row that each value came from, once they differ
+    if complaint := _find_missing(values, kinds, groups, source):
+        message, empty = complaint
+        if not drop_missing:
+            raise InputError(f"{message}: pass drop_missing=True to drop such rows")
+        notes.append(f"dropped: {message}")
+        rows = np.flatnonzero(~empty)
+        values, kinds = values[rows], used_names(kinds._replace(codes=kinds.codes[rows]))
+        groups = groups and used_names(groups._replace(codes=groups.codes[rows]))
+    if not values.size and (labels is None or start is None or end is None):
+        raise InputError("there are no events" + "".join(f"; {note}" for note in notes))
+    if labels is not None:
+        kinds = _widened(kinds, labels)
+
+    names = _sequence_names(groups, start, end)
+    if groups is not None and len(names) > len(groups.values):
+        notes.append(
+            f"{len(names) - len(groups.values):,} sequences are observed but have no events"
+        )
+    sequence = None if groups is None else recoded(groups, names).codes
+    sizes = np.array([values.size]) if sequence is None else np.bincount(sequence, None, len(names))
+    starts, ends = _bounds(start, "start", names, times), _bounds(end, "end", names, times)
+    if ends is not None:
+        _check_ends(times._replace(values=values), ends, sequence, rows, source)
+
+    codes = kinds.codes
+    if (order := _order(values, sequence, len(names))) is not None:
+        values, codes = values[order], codes[order]
+    starts, ends = _windows(values, sizes, starts, ends, names, times)
+    if resolution is not None:
+        resolution = float(as_fraction(resolution, "resolution=") * times.scale)
+        if resolution < 0:
+            raise InputError("resolution= must be positive, or 0 for continuous time")
+    line = lay_out(values, sizes, starts, ends, resolution)
+    return Events(
+        ticks=line.ticks,
+        codes=_sort_ties(line.ticks, codes),
+        starts=line.starts,
+        ends=line.ends,
+        origin_parts=split_origins(times.in_user_units(line.origins)),
+        tick=np.float64(line.tick / times.scale),
+        step=line.ticks.dtype.type(line.step),
+        status=np.int32(Status.OK),
+        labels=tuple(kinds.values),
+        sequences=names,
+        dated=times.dated,
+        wide=line.ticks.dtype == np.int64,
+        notes=tuple(notes),
+    )
+
+
+def _find_missing(
+    values: np.ndarray, kinds: Coded, groups: Coded | None, source: Source
+) -> tuple[str, np.ndarray] | None:
+    """A description and a mask of the rows with an empty cell, if there are any."""
+    if (infinite := np.isinf(values)).any():
+        raise InputError(f"the time in {source.row(int(infinite.argmax()))} is infinite")
+    masks = {"time (empty or NaN)": np.isnan(values), "label": kinds.codes == MISSING}
+    if groups is not None:
+        masks["sequence"] = groups.codes == MISSING
+    masks = {what: mask for what, mask in masks.items() if mask.any()}
+    if not masks:
+        return None
+    empty = np.logical_or.reduce(list(masks.values()))
+    count, first = np.count_nonzero(empty), source.row(int(empty.argmax()))
+    rows = "1 row has" if count == 1 else f"{count:,} rows have"
+    return f"{rows} a missing {' or '.join(masks)}, first in {first}", empty
+
+
+def _widened(kinds: Coded, labels: Iterable[Label]) -> Coded:
+    """Code the labels into the user's vocabulary."""
+    given = [as_name(label) for label in labels]
+    if isinstance(labels, str) or not given or None in given:
+        raise InputError("labels= must be a list of names, none of them empty")
+    names = sorted_names(name for name in given if name is not None)
+    check_label_count(len(names), None)
+    known = set(map(str, names))
+    if unknown := [name for name in kinds.values if str(name) not in known]:
+        raise InputError(f"the events have labels that labels= lacks: {listed(unknown)}")
+    return recoded(kinds, names)
+
+
+def _is_mapping(bound: Any) -> bool:
+    return isinstance(bound, Mapping) or hasattr(bound, "items")  # a pandas Series is no Mapping
+
+
+def _sequence_names(groups: Coded | None, start: Any, end: Any) -> tuple[Label, ...]:
+    """The sequences that have events, and those that only have a window."""
+    mappings = [bound for bound in (start, end) if _is_mapping(bound)]
+    if groups is None:
+        if mappings:
+            raise InputError("start= or end= is a mapping by sequence, but there are no sequences")
+        return ()
+    if not mappings and groups.values:
+        return tuple(groups.values)
+    names = {str(name): name for name in groups.values}
+    for key, _ in (item for mapping in mappings for item in mapping.items()):
+        if (name := as_name(key)) is not None:
+            names.setdefault(str(name), name)
+    if not names:
+        raise InputError("there are no events")
+    return sorted_names(names.values())
+
+
+def _bounds(bound: Any, what: str, names: tuple[Label, ...], times: Times) -> np.ndarray | None:
+    """The user's `start` or `end` for each sequence, in the unit of the values."""
+    if bound is None:
+        return None
+    if not _is_mapping(bound):
+        return np.full(max(len(names), 1), times.place(bound, f"{what}="))
+    given = {str(as_name(key)): value for key, value in bound.items()}
+    if lacking := [name for name in names if str(name) not in given]:
+        raise InputError(f"{what}= has no entry for the sequences {listed(lacking)}")
+    return np.array([times.place(given[str(name)], f"{what}[{name!r}]") for name in names])
+
+
+def _check_ends(
+    times: Times,
+    ends: np.ndarray,
+    sequence: np.ndarray | None,
+    rows: np.ndarray | None,
+    source: Source,
+) -> None:
+    """Refuse events that are later than their sequence's end by more than rounding."""
+    limits = ends + 2 * np.spacing(np.abs(ends).astype(times.values.dtype))
+    late = times.values > (limits if sequence is None else limits[sequence])
+    if late.any():
+        first = int(late.argmax())
+        end = ends[0 if sequence is None else sequence[first]]
+        raise InputError(
+            f"{np.count_nonzero(late):,} of the events lie after end={times.show(end)}, first in "
+            f"{source.row(first if rows is None else int(rows[first]))} "
+            f"at {times.show(times.values[first])}"
+        )
+
+
+def _order(values: np.ndarray, sequence: np.ndarray | None, count: int) -> np.ndarray | None:
+    """The permutation that sorts by sequence and then by time, or None if they are sorted."""
+    falls = values[1:] < values[:-1]
+    if sequence is None:
+        return np.argsort(values) if falls.any() else None
+    narrow = sequence.astype(np.min_scalar_type(count))  # NumPy radix-sorts up to 16 bits
+    changes = sequence[1:] != sequence[:-1]
+    if not falls.any() or (np.count_nonzero(changes) < count and not (falls & ~changes).any()):
+        return np.argsort(narrow, kind="stable") if (narrow[1:] < narrow[:-1]).any() else None
+    order = np.argsort(values)
+    return order[np.argsort(narrow[order], kind="stable")]
+
+
+def _windows(
+    values: np.ndarray,
+    sizes: np.ndarray,
+    starts: np.ndarray | None,
+    ends: np.ndarray | None,
+    names: tuple[Label, ...],
+    times: Times,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in the default windows: from each sequence's first event to its last."""
+    if (starts is None or ends is None) and not sizes.all():
+        empty = [name for name, size in zip(names, sizes, strict=True) if not size]
+        raise InputError(f"the sequences {listed(empty)} have no events: give both start= and end=")
+    stops = np.cumsum(sizes)
+    if starts is None:
+        starts = values[stops - sizes].astype(np.float64)
+        ends = None if ends is None else np.maximum(ends, starts)  # they differ only by rounding
+    else:
+        # A start of 0.1 is the time of an event at float32(0.1), which is a little later.
+        rounded = starts.astype(values.dtype)
+        starts = (
+            np.where(np.isin(rounded, values), rounded, starts) if rounded.itemsize < 8 else starts
+        )
+    if ends is None:
+        lasts = values[stops - 1].astype(np.float64)
+        if (lasts < starts).all():
+            raise InputError(f"every event lies before start={times.show(starts[0])}")
+        ends = np.maximum(lasts, starts)
+    if (backwards := ends < starts).any():
+        at = int(backwards.argmax())
+        raise InputError(
+            f"end={times.show(ends[at])} is before start={times.show(starts[at])}"
+            + (f" in sequence {names[at]!r}" if names else "")
+        )
+    return starts, ends
+
+
+def _sort_ties(ticks: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Order the codes of simultaneous events, so that row order leaves no trace."""
+    tied = ticks[1:] == ticks[:-1]
+    if not (tied & (codes[1:] < codes[:-1])).any():
+        return codes
+    at = np.flatnonzero(np.r_[tied, False] | np.r_[False, tied])
+    keys = np.cumsum(np.r_[True, ~tied][at]) * MAX_LABELS + codes[at]
+    keys.sort()
+    codes = codes.copy()
+    codes[at] = keys % MAX_LABELS
+    return codes
