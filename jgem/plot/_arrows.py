@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,6 +22,11 @@ _LOOP = 0.2  # how far a self-loop reaches out of the circle
 _MEANINGS = {EXCITES: "excites", INHIBITS: "inhibits", BOTH: "both, by lag"}
 
 
+class _Caption(NamedTuple):
+    text: str
+    colour: str
+
+
 def draw_arrows(
     ax: Axes | None, edges: Sequence[Edge], labels: Sequence[Label], dated: bool
 ) -> Axes:
@@ -31,7 +36,8 @@ def draw_arrows(
     margin = 0.2 + 0.07 * max(longest, 8)  # inches that a name takes
     side = 4.2 if few and len(edges) <= 10 else 6.5
     ax = axes_or_new(ax, side + 2 * margin, side + (0.4 if few else 2 * margin))
-    ax.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), aspect="equal")
+    reach = 1.1 if few else 1.1 * (1 + 2 * margin / side)  # room for names that radiate
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set_axis_off()
 
     order = _around_circle(edges, labels)
@@ -41,33 +47,29 @@ def draw_arrows(
 
     sizes = np.abs([edge.effect for edge in edges])
     largest = sizes[np.isfinite(sizes)].max(initial=1e-9)
-    captions: list[complex] = []
-    course: Style
-    loops = {}
+    pairs = {(edge.parent, edge.child) for edge in edges}
+    spots: list[complex] = []
+    loops: dict[Label, _Caption] = {}
     for edge, size in zip(edges, sizes, strict=True):
-        start, end, colour = places[edge.parent], places[edge.child], _colour(edge)
-        text = _caption(edge, dated, detailed=few and len(edges) <= 16)
-        if edge.parent == edge.child:
-            course = {"path": _loop(start, _LOOP if few else _LOOP / 2)}
-            loops[edge.child] = (text, colour)
-        else:
-            # On a crowded circle, an arrow that bent outwards would run through other labels.
-            bend = -2 * _BEND if not few and (end / start).imag > 0 else _BEND
-            course = {"posA": _xy(start), "posB": _xy(end), "connectionstyle": f"arc3,rad={bend}"}
-            control = (start + end) / 2 - 1j * bend * (end - start)
-            captions.append(_free_spot(start, control, end, captions))
-            box = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.92, "linewidth": 0}
-            font: Style = {"fontsize": 8 if few else 6.5, "color": colour, "bbox": box, "zorder": 4}
-            ax.text(*_xy(captions[-1]), text, ha="center", va="center", **font)
+        start, end = places[edge.parent], places[edge.child]
+        caption = _Caption(_describe(edge, dated, few and len(edges) <= 16), _colour(edge))
         width = 0.7 + (3 if few else 2) * min(size / largest, 1)
-        head: Style = {
-            "arrowstyle": "-|>",
-            "mutation_scale": 7 + 2 * width,
-            "shrinkA": 7,
-            "shrinkB": 7,
-        }
-        line: Style = {"color": colour, "linewidth": width, "joinstyle": "miter", "clip_on": False}
-        ax.add_patch(FancyArrowPatch(**course, **head, **line))
+        if edge.parent == edge.child:
+            _draw_arrow(ax, caption.colour, width, path=_loop(start, _LOOP if few else _LOOP / 2))
+            loops[edge.child] = caption
+            continue
+        bend = _BEND if few else _crowded_bend(round((np.log(end / start) / turn).real))
+        curve = f"arc3,rad={bend}"
+        _draw_arrow(
+            ax, caption.colour, width, posA=_xy(start), posB=_xy(end), connectionstyle=curve
+        )
+        spot, align = _place_caption(
+            start, end, bend, spots, few and (edge.child, edge.parent) in pairs
+        )
+        spots.append(spot)
+        box = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.92, "linewidth": 0}
+        font: Style = {"fontsize": 8 if few else 6.5, "color": caption.colour, "bbox": box}
+        ax.text(*_xy(spot), caption.text, ha=align, va="center", **font)
 
     for label, place in places.items():
         _name_node(ax, place, names, label, loops.get(label), few)
@@ -75,8 +77,7 @@ def draw_arrows(
     if used:
         key = [Line2D([], [], color=colour, linewidth=2.5) for colour in used]
         below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "fontsize": 9}
-        clearance = 0.5 if few else margin * 72 / 9  # in font sizes, past the radiating names
-        names.legend(ax, key, [_MEANINGS[c] for c in used], borderaxespad=clearance, **below)
+        names.legend(ax, key, [_MEANINGS[colour] for colour in used], **below)
     return ax
 
 
@@ -114,7 +115,7 @@ def _colour(edge: Edge) -> str:
     return EXCITES if edge.effect > 0 else INHIBITS
 
 
-def _caption(edge: Edge, dated: bool, detailed: bool) -> str:
+def _describe(edge: Edge, dated: bool, detailed: bool) -> str:
     if not detailed or len(edge.windows) > 3:
         return window(edge.windows[0][0], edge.windows[-1][1], dated)
     return "\n".join(
@@ -123,22 +124,39 @@ def _caption(edge: Edge, dated: bool, detailed: bool) -> str:
     )
 
 
-def _free_spot(start: complex, control: complex, end: complex, taken: Sequence[complex]) -> complex:
-    """The point of an arrow nearest to its middle that is clear of the other captions."""
-    along = 0.5 + np.array([0, 1, -1, 2, -2, 3, -3, 4, -4]) * 0.075
-    spots = (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end
+def _crowded_bend(seats: int) -> float:
+    """The bend for an arrow that ends so many seats clockwise. None may run through a label."""
+    return 2 * _BEND if abs(seats) == 1 else _BEND if seats > 0 else -2 * _BEND
+
+
+def _place_caption(
+    start: complex, end: complex, bend: float, taken: Sequence[complex], two_way: bool
+) -> tuple[complex, str]:
+    """Where an arrow's caption goes, and its alignment: near the middle, and clear of others."""
+    chord = end - start
+    along = 0.5 + np.array([0, 1, -1, 2, -2, 3, -3, 4, -4]) * 0.075 * min(abs(chord), 1)
+    spots = start + chord * (along - 2j * bend * along * (1 - along))  # matplotlib's arc3
+    outward = -1j * chord / abs(chord)
+    if two_way and abs(outward.real) > 0.5:  # upright arrows lie too close for captions across
+        return spots[0] + 0.05 * outward, "left" if outward.real > 0 else "right"
     gaps = spots[:, None] - np.array(taken, complex)
     room = np.hypot(gaps.real, 2.5 * gaps.imag).min(axis=1, initial=0.4)  # captions are wide
-    return spots[room.argmax()]
+    return spots[room.argmax()], "center"
+
+
+def _draw_arrow(ax: Axes, colour: str, width: float, **course: Any) -> None:
+    head: Style = {"arrowstyle": "-|>", "mutation_scale": 7 + 2 * width, "shrinkA": 7, "shrinkB": 7}
+    line: Style = {"color": colour, "linewidth": width, "joinstyle": "miter", "clip_on": False}
+    ax.add_patch(FancyArrowPatch(**course, **head, **line))
 
 
 def _loop(place: complex, reach: float) -> Path:
     corners = place * (1 + reach * np.array([0.15 + 0.15j, 1.3 + 1j, 1.3 - 1j, 0.15 - 0.15j]))
-    return Path(np.transpose(_xy(corners)), [1, 4, 4, 4])
+    return Path(np.transpose(_xy(corners)), [Path.MOVETO, *[Path.CURVE4] * 3])
 
 
 def _name_node(
-    ax: Axes, place: complex, names: Names, label: Label, loop: tuple[str, str] | None, few: bool
+    ax: Axes, place: complex, names: Names, label: Label, loop: _Caption | None, few: bool
 ) -> None:
     """Write a name outside the circle, with its self-loop's windows beneath it."""
     reach = (_LOOP if few else _LOOP / 2) if loop else 0.02
@@ -150,4 +168,4 @@ def _name_node(
     font: Style = {"fontsize": 11 if few else 9, "color": INK, **names.style}
     ax.text(x, y, names[label], va="bottom" if loop else "center", **common, **font)
     if loop:
-        ax.text(x, y, loop[0], color=loop[1], va="top", fontsize=8 if few else 6.5, **common)
+        ax.text(x, y, loop.text, color=loop.colour, va="top", fontsize=8 if few else 6.5, **common)

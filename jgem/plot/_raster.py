@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 
 from jgem._display import counted, moment, number
 from jgem._errors import InputError
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision
 from jgem._model import Fit, Model
 from jgem._verbs.inputs import as_duration, as_model, matched
 from jgem.plot._style import EXCITES, FAINT, INK, Names, axes_or_new, lag_unit
-from jgem.tgem._structure import find_label
 
 _MOST_ROWS = 30
 _EVENTS_A_ROW = 25  # in the default span, on average

@@ -3,9 +3,10 @@
 from jgem import _model
 from jgem._display import Table, lag, number, short_names, window
 from jgem._errors import InputError
-from jgem._events.events import Label
+from jgem._events.events import Label, find_label
 from jgem.tgem._model import Model
-from jgem.tgem._structure import find_label
+
+_PERIODS = ((" per second", 1), (" per minute", 60), (" per hour", 3_600), (" per day", 86_400))
 
 
 def rate_table(model: _model.Model | _model.Fit, label: Label, limit: int | None = 64) -> Table:
@@ -41,22 +42,20 @@ def rate_table(model: _model.Model | _model.Fit, label: Label, limit: int | None
         )
         if parent >= 0
     ]
-    title = f"Rate of {names[found.labels[child]]}{', a second' if found.dated else ''}"
-    title += ", by the events in each window" if header else ", which has no parent"
-
     states = found.table(label)
     visited = [row for row in states if row.duration != 0]
+    per, unit = _rate_unit([row.rate for row in visited]) if found.dated else ("", 1)
+    title = f"Rate of {names[found.labels[child]]}{per}"
+    title += ", by the events in each window" if header else ", which has no parent"
+
     rows = []
     for row in visited:
         cells: list[object] = [f"{count}{'+' * (count == threshold)}" for count in row.state]
-        cells.append(row.rate)
+        cells.append(row.rate * unit)
         if row.interval is not None and row.duration is not None:
-            interval = " to ".join(map(number, row.interval))
-            cells += [
-                interval,
-                row.events,
-                lag(row.duration, True) if found.dated else row.duration,
-            ]
+            interval = " to ".join(number(end * unit) for end in row.interval)
+            duration = lag(row.duration, True) if found.dated else row.duration
+            cells += [interval, row.events, duration]
         rows.append(cells)
     header.append("rate")
     if found.counts is not None:
@@ -64,3 +63,9 @@ def rate_table(model: _model.Model | _model.Fit, label: Label, limit: int | None
     unseen = len(states) - len(visited)
     notes = [f"{unseen:,} of the {len(states):,} states never occurred."] if unseen else []
     return Table(header, rows, title, notes, limit)
+
+
+def _rate_unit(rates: list[float]) -> tuple[str, int]:
+    """The shortest usual period in which the highest of some rates gives an event."""
+    highest = max(rates, default=0)
+    return next((period for period in _PERIODS if highest * period[1] >= 1), _PERIODS[-1])

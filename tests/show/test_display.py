@@ -1,0 +1,137 @@
+"""What fits and tables print."""
+
+import dataclasses
+import math
+from html.parser import HTMLParser
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jgem
+from jgem import tgem
+from jgem._display import Table, edge_table, lag, moment, number, printable, short_names, window
+from tests.show.models import HOSTILE, chain
+
+
+def counted_fit(status=0):
+    """B has 100 events in 1,000 s without A, and 400 in 1,000 s with it."""
+    graph = tgem.structure({"B": {"A": [300]}})
+    counts, durations = np.array([[50, 0], [100, 400]]), np.array([[2000.0, 0], [1000, 1000]])
+    model = tgem.Model(graph, counts / np.maximum(durations, 1), counts, durations, dated=True)
+    return tgem.Fit(model, np.float64(0), np.int32(status))
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_a_fit_prints_its_edge_with_closed_form_figures():
+    margin = 1.96 * math.sqrt(1 / 100 + 1 / 400)
+    interval = f"{4 / math.exp(margin):.2f} to {4 * math.exp(margin):.2f}"
+    evidence = round(100 * math.log(100 / 250) + 400 * math.log(400 / 250))
+    title, _, _, row = repr(counted_fit()).splitlines()
+    assert title == "1 edge among 2 labels"
+    assert " ".join(row.split()) == f"A B (0, 5 min] excites x4 {interval} {evidence}"
+
+
+def test_remarks_and_an_unfinished_status_follow_the_edges():
+    fit = dataclasses.replace(counted_fit(jgem.Status.MAX_WINDOWS), context=(("<tides>", ("B",)),))
+    *_, remark, status = repr(fit).splitlines()
+    assert "<tides>" in remark
+    assert "raise max_windows" in status
+    assert {remark, status} <= set(Page(fit._repr_html_()).texts)
+
+
+def test_a_long_table_is_cut_with_a_count():
+    lines = repr(edge_table(chain(range(41)))).splitlines()
+    assert (len(lines), lines[-1]) == (3 + 25 + 1, "... and 15 weaker edges")
+    assert repr(Table(["n"], [[n] for n in range(50)], limit=3)).endswith("2\n... and 47 more")
+
+
+def test_an_edge_with_many_windows_shows_the_strongest_and_counts_the_rest():
+    assert "+4 up to 16" in repr(edge_table(chain("AB", windows=(1, 2, 4, 8, 16))))
+
+
+def test_batched_traced_and_abstract_fits_print():
+    fits = counted_fit(), counted_fit(), counted_fit(jgem.Status.MAX_WINDOWS)
+    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *fits)
+    assert "A batch of 3 fits" in repr(batch)
+    assert "1  a label needed more windows" in repr(batch)
+    seen = []
+    shapes = jax.eval_shape(lambda fit: seen.append(repr(fit)) or fit, fits[0])
+    for text in (seen[0], repr(shapes), jax.tree.map(np.shape, fits[0])._repr_html_()):
+        assert "traced or abstract" in text
+
+
+def test_a_rate_table_has_counts_durations_and_exact_intervals():
+    title, *_, off, on = repr(tgem.rate_table(counted_fit(), "B")).splitlines()
+    assert title.startswith("Rate of B per minute")
+    # Garwood's limits are 81.4 to 121.6 for a count of 100, and 361.8 to 441.2 for 400.
+    assert " ".join(off.split()) == "0 6 4.88 to 7.3 100 16.7 min"
+    assert " ".join(on.split()) == "1+ 24 21.7 to 26.5 400 16.7 min"
+
+
+def test_hostile_labels_stay_text():
+    model = chain(HOSTILE)
+    for table in (edge_table(model), tgem.rate_table(model, "<b>&")):
+        page = Page(table._repr_html_())
+        assert page.tags <= {"div", "p", "b", "br", "table", "thead", "tbody", "tr", "th", "td"}
+        assert any("<b>&" in text for text in page.texts)
+        assert "mathjax_ignore" in table._repr_html_()
+        assert all(line.isprintable() for line in repr(table).split("\n"))
+    assert r"esc\x1b[2J\nline" in repr(edge_table(model))
+
+
+def test_wide_characters_keep_columns_aligned():
+    lines = repr(Table(["name", "n"], [["警報警報", 1], ["a", 1000]])).splitlines()
+    assert lines[2:] == ["警報警報      1", "a         1,000"]
+
+
+@given(st.text(st.characters()))
+def test_printable_text_is_one_line_that_any_file_can_hold(text):
+    shown = printable(text)
+    assert len(shown.splitlines()) <= 1
+    assert not set(shown) & set("\x1b\x9b\x07\x08\u202e")
+    assert shown.encode().decode() == shown
+
+
+@given(st.lists(st.text("ab\n\\n警", min_size=1, max_size=30), unique=True))
+def test_short_names_are_short_and_distinct(labels):
+    names = short_names(labels, width=10).values()
+    assert len(set(names)) == len(labels)
+    assert all(len(name.split(" #")[0]) <= 10 for name in names)
+
+
+@given(st.floats(allow_nan=False, min_value=-1e300, max_value=1e300))
+def test_a_number_is_right_to_three_digits(value):
+    assert float(number(value)) == pytest.approx(value, rel=5.1e-3, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        (lag(0.004, True), "4 ms"),
+        (lag(1.5, True), "1.5 s"),
+        (lag(3600, True), "1 h"),
+        (lag(5400, True), "90 min"),
+        (lag(604_800, True), "7 d"),
+        (lag(86_400, False), "86400"),
+        (window(1000, 1000.25, False), "(1000, 1000.25]"),
+        (moment(1_700_000_000, True), "2023-11-14T22:13:20"),
+        (moment(0.25, True), "1970-01-01T00:00:00.25"),
+    ],
+)
+def test_times_are_in_human_units(shown, expected):
+    assert shown == expected

@@ -1,0 +1,146 @@
+"""The pictures show what the model says. A missing glyph or a failed layout is a warning."""
+
+import io
+import math
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
+
+import jgem
+from jgem import par, plot, tgem
+from jgem.plot._style import BOTH, EXCITES, INHIBITS
+from tests.show.models import HOSTILE, chain, fitted, log
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def rendered(ax):
+    """Draw the figure, and return all its text."""
+    ax.figure.savefig(io.BytesIO(), dpi=30)
+    return [text.get_text() for text in ax.figure.findobj(Text)]
+
+
+def signed_model():
+    graph = tgem.structure({"B": {"A": [2]}, "C": {"B": [3]}, "A": {"A": [1, 4]}})
+    return tgem.model(graph, {"A": np.outer([1, 0.5], [1, 2]), "B": [1, 9], "C": [1, 0.25]})
+
+
+def test_arrows_show_sign_strength_windows_and_direction():
+    ax = pyplot.subplots()[1]
+    assert plot.graph(signed_model(), ax) is ax
+    arrows = {to_hex(arrow.get_edgecolor()): arrow for arrow in ax.patches}
+    widths = [arrows[colour].get_linewidth() for colour in (EXCITES, INHIBITS, BOTH)]
+    assert widths[0] > widths[1] > widths[2]
+    assert "(0, 3] \N{MULTIPLICATION SIGN}0.25" in rendered(ax)
+
+    places = {text.get_text(): text.get_position() for text in ax.texts}
+    tail = arrows[EXCITES].get_path().vertices[0]
+    assert min("ABC", key=lambda label: math.dist(places[label], tail)) == "A"
+
+
+def test_a_matrix_has_a_row_for_each_child():
+    effects = plot.graph(signed_model(), kind="matrix").images[0].get_array()
+    assert effects.count() == 3
+    assert (effects[1, 0], effects[2, 1]) == pytest.approx((math.log(9), math.log(0.25)))
+
+
+def test_a_large_graph_is_a_matrix_unless_it_is_cut():
+    model = chain(range(40))
+    assert plot.graph(model).images[0].get_array().count() == 39
+    ax = plot.graph(model, top=12)
+    assert len(ax.patches) == 12
+    assert ax.get_title("left").startswith("Not drawn: 27 weaker edges, ")
+
+
+@pytest.mark.parametrize("labels", [1, 30])
+def test_a_graph_without_edges_says_so(labels):
+    model = tgem.model(tgem.structure({}, range(labels)), dict.fromkeys(range(labels), 1))
+    assert "No edges" in rendered(plot.graph(model))
+
+
+def test_an_infinite_effect_can_be_drawn():
+    model = tgem.model(tgem.structure({"A": {"A": [1]}}), {"A": [1, 0]})
+    for ax in (plot.graph(model), plot.graph(model, kind="matrix"), plot.effect(model, "A", "A")):
+        assert any("A" in text for text in rendered(ax))
+
+
+def test_hostile_labels_are_drawn_as_text():
+    model = chain(HOSTILE)
+    events = jgem.from_lists({label: [at, at + 9] for at, label in enumerate(HOSTILE)})
+    pictures = plot.graph(model), plot.graph(model, kind="matrix"), plot.raster(events)
+    for ax in pictures:  # as a formula, the first label would raise
+        assert {*HOSTILE[:5], r"esc\x1b[2J\nline"} <= set(rendered(ax))
+    assert any(HOSTILE[0] in text for text in rendered(plot.effect(model, *HOSTILE[:2])))
+
+
+@pytest.mark.parametrize("kind", ["tgem", "loglinear", "par"])
+def test_an_effect_is_drawn_inside_its_interval(kind):
+    edge = jgem.edges(fitted(kind))[0]
+    ax = plot.effect(fitted(kind), edge.parent, edge.child)
+    rendered(ax)
+    lines = np.array(ax.collections[0].get_segments())
+    np.testing.assert_allclose(lines[:, :, 0], edge.windows)
+    np.testing.assert_allclose(np.log(lines[:, 0, 1]), edge.effects)
+    bands = [(bar.get_y(), bar.get_y() + bar.get_height()) for bar in ax.patches]
+    np.testing.assert_allclose(np.log(bands), edge.intervals)
+
+
+def test_a_raster_shows_one_sequence_with_its_own_rates():
+    trials = {"quiet": {"A": [1], "B": [2]}, "busy": {"A": [103, 107], "B": [103.5]}}
+    events = jgem.from_lists(trials, start={"quiet": 0, "busy": 100}, end={"quiet": 5, "busy": 110})
+    ax = plot.raster(events, chain("AB"))
+    assert {"Sequence busy", "time since 100", "0.6"} <= set(rendered(ax))
+    marks, _, _, rate = ax.collections
+    assert [segment[0, 0] for segment in marks.get_segments()] == pytest.approx([3, 7])
+    outline = rate.get_paths()[0].vertices
+    peaks = outline[outline[:, 1] == outline[:, 1].min(), 0]
+    assert np.unique(peaks) == pytest.approx([3, 4, 7, 8])
+
+
+def test_a_trace_has_a_bar_for_each_step():
+    fit = fitted("tgem")
+    gains = [bar.get_width() for bar in plot.trace(fit).patches]
+    assert sorted(gains) == sorted(step.gain for step in fit.trace.steps()) != []
+
+
+def test_a_path_names_the_first_weight_to_leave_zero():
+    leader = np.random.default_rng(0).poisson(1.0, 1000)
+    follower = np.random.default_rng(1).poisson(np.exp(0.4 * np.roll(leader, 1)))
+    fits = par.path(np.stack([leader, follower], 1), [2, 0.3, 0.01], decay=0)
+    ax = plot.path(fits)
+    assert ax.get_legend().get_texts()[0].get_text().replace("\u200e", "") == "0 → 1"
+    np.testing.assert_array_equal(ax.lines[1].get_ydata(), fits.model.weights[:, 1, 0])
+    assert "weights that are not zero" in rendered(ax)
+
+
+def test_a_fit_check_draws_the_scaled_distance():
+    check = jgem.goodness_of_fit(chain("ABC"), log())
+    worst = check.p_values.argmin()
+    ax = plot.fit_check(check)
+    rendered(ax)
+    distance = check.distances[worst] * math.sqrt(check.uniforms[worst].size)
+    assert np.abs(ax.lines[0].get_ydata()).max() == pytest.approx(distance, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: plot.graph(chain("AB"), kind="pie"), "kind must be"),
+        (lambda: plot.effect(chain("AB"), "B", "A"), "no edge from 'B' to 'A'"),
+        (lambda: plot.raster(log(), sequence="x"), "not one of the sequences"),
+        (lambda: plot.raster(log(), start=1e9), "start counts from"),
+        (lambda: plot.trace(chain("AB")), "tgem search"),
+        (lambda: plot.path(chain("AB")), "par.path"),
+        (lambda: plot.fit_check(chain("AB")), "goodness_of_fit"),
+    ],
+)
+def test_bad_arguments_are_named(draw, message):
+    with pytest.raises(jgem.InputError, match=message):
+        draw()
