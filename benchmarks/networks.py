@@ -50,11 +50,12 @@ def random_network(
 
 def _calibrated(graph: tgem.Structure, rates: dict, targets: np.ndarray) -> dict:
     """Scale each label's table until its long-run rate is near its target."""
-    for turn in range(4):
+    for turn in range(8):
         pilot = jgem.simulate(jax.random.key(turn), tgem.model(graph, rates), 200 / _RATE)
         times = tgem.statistics(graph, pilot).durations / pilot.duration
         means = (times * tgem.model(graph, rates).rates).sum(axis=1)
-        rates = {child: table * targets[child] / means[child] for child, table in rates.items()}
+        steps = np.sqrt(targets / means)  # half steps, or feedback makes them swing
+        rates = {child: table * steps[child] for child, table in rates.items()}
     return rates
 
 

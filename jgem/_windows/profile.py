@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Complex, Float, Int
+from jaxtyping import Bool, Complex, Float, Int
 
 from jgem._host import bucket, kernel, namespace
 from jgem._pytree import Array
@@ -27,15 +27,19 @@ _POINTS = 2048  # the cuts beyond an end lie on a uniform grid of at most this m
 _REACH = 7  # an extension may add this many times the horizon
 _LARGE_TABLE = 64  # states past which cuts are half as dense, since each costs a table
 _CHANNELS = 4
+_ENTRIES = 2**17  # in a histogram; ends that need more are shared among several
+_INSIDE = 0.4142  # of a tick or step, so that rounding never decides its side of a point
 
 
 class _Layout(NamedTuple):
     """Where ages fall in a histogram: after a tally, at `[end, bin, kind, state, channel]`."""
 
+    ends: Bool[Array, "end"]  # those that this histogram is for
     states: Int[Array, ""]
     bins: Int[Array, ""]
     fineness: Int[Array, ""]  # there are 2**fineness cuts an octave
-    spacings: Int[Array, "end"]  # the ticks between an end's grid points
+    step: Float[Array, ""]  # of the clock, in ticks
+    spacings: Float[Array, "end"]  # the steps between an end's grid points
     points: Int[Array, "end"]  # how many points an end has
 
 
@@ -72,24 +76,26 @@ def _accumulate(
     per_bin = 2 * layout.states * _CHANNELS
     bounded = opens_window(ends)
 
+    # Every end has a youngest event beyond it. One that opens a window has an oldest too.
+    turns = jnp.concatenate([layout.ends, layout.ends & bounded]).cumsum(dtype=jnp.int32)
+
     def add_mover(turn: Array, histogram: Array) -> Array:
-        # Every end has a youngest event beyond it. One that opens a window has an oldest too.
-        oldest = turn >= ends.size
-        end = jnp.where(oldest, (bounded.cumsum() <= turn - ends.size).sum(dtype=jnp.int32), turn)
-        channel, age, present = mover(index, rows, ends, end, 1, rank=0, from_oldest=oldest)
-        first = 2 * layout.states + end * layout.bins * per_bin + cells * _CHANNELS + (channel & 3)
-        points, density = layout.points[end], 1 / layout.spacings[end].astype(weight.dtype)
+        oldest, end = jnp.divmod((turns <= turn).sum(dtype=jnp.int32), bounded.size)
+        channel, age, present = mover(index, rows, ends, end, 1, rank=0, from_oldest=oldest > 0)
+        own_bins = (turns[end] - 1) * layout.bins
+        first = 2 * layout.states + own_bins * per_bin + cells * _CHANNELS + (channel & 3)
+        points, density = layout.points[end], 1 / layout.spacings[end]
         counted = jnp.where(present & (rows.lengths > 0), weight, 0)
         for signed, at in ((counted, age), (-counted, age + rows.lengths)):
             beyond = (at - ends.lags[end]).astype(weight.dtype)
-            cell = jnp.clip((beyond + 0.5) * density, 0, points).astype(jnp.int32)
+            steps = jnp.floor((beyond + _INSIDE) * (1 / layout.step))
+            cell = jnp.clip((steps + _INSIDE) * density, 0, points).astype(jnp.int32)
             place = first + _bins(cell, points, bounded[end], layout.fineness) * per_bin
             histogram = add_at(histogram, place, lax.complex(signed, signed * beyond))
         return histogram
 
     histogram = add_at(histogram, cells, (weight * rows.lengths).astype(histogram.dtype))
-    turns = ends.size + bounded.sum(dtype=jnp.int32)
-    return lax.fori_loop(jnp.int32(0), turns, add_mover, histogram), states
+    return lax.fori_loop(jnp.int32(0), turns[-1], add_mover, histogram), states
 
 
 @functools.lru_cache(maxsize=4096)
@@ -104,7 +110,7 @@ def _cuts(points: int, bounded: bool, fineness: int) -> tuple[np.ndarray, np.nda
 class Profile:
     """One pass over a label's rows, in which each stretch's time counts with a weight.
 
-    Cuts are whole multiples of `step` ticks beyond an end, and extend no edge past `longest`.
+    Cuts keep to a clock of `step` ticks, and extend no edge past `longest`.
     """
 
     def __init__(
@@ -122,29 +128,38 @@ class Profile:
         lags = ends.lags.astype(np.int64)
         extension = np.clip(longest - lags, 0, _REACH * lags)
         spans = np.where(self._bounded, np.roll(lags, -1) - lags - 1, extension)
-        self._spacings = (spans // (_POINTS * step) + 1) * step
-        points = (spans // self._spacings).astype(np.int32)
+        self._step = step
+        self._spacings = np.maximum(spans // step / (_POINTS + 0.5), 1)
+        points = (spans // step // self._spacings).astype(np.int32)
 
         states = 2 ** int(ends.closes.sum())
         fineness = 1 if states > _LARGE_TABLE else 2
         self._cuts = [
-            _cuts(int(points[e]), bool(self._bounded[e]), fineness) for e in range(ends.size)
+            _cuts(int(points[end]), bool(self._bounded[end]), fineness) for end in range(ends.size)
         ]
         bins = 1 + max((int(used[-1]) for _, used in self._cuts), default=0)
-        layout = _Layout(
-            np.int32(states), np.int32(bins), np.int32(fineness), self._spacings, points
-        )
+        per_end = bins * 2 * states * _CHANNELS
+        entries = bucket(2 * states + per_end, _ENTRIES, base=4)
+        groups = np.arange(lags.size) // ((entries - 2 * states) // per_end)
+        groups[ends.size :] = -1
+        shape = np.int32(states), np.int32(bins), np.int32(fineness), np.float64(step), self._spacings, points
+        layouts = [_Layout(groups == group, *shape) for group in range(max(groups.max(), 0) + 1)]
 
-        shape = (len(self._cuts), bins, 2, states, _CHANNELS)
-        entries = 2 * states + int(np.prod(shape))
-        histogram = np.zeros(bucket(entries, least=2**16, base=4), complex)
+        histograms = [np.zeros(entries, complex) for _ in layouts]
         self._blocks = []
         for rows in row_blocks(index, stretches, child, ends):
-            histogram, row_state = _accumulate(histogram, index, rows, ends, layout, weights)
+            for group, layout in enumerate(layouts):
+                histograms[group], row_state = _accumulate(
+                    histograms[group], index, rows, ends, layout, weights
+                )
             self._blocks.append((rows._replace(slots=None, floors=None), row_state))
-        sums = np.asarray(histogram)
-        self._ages = sums[2 * states : entries].reshape(shape)
-        self.tally: Float[np.ndarray, "2 state"] = sums[: 2 * states].real.reshape(2, states).copy()
+        self._ages = [
+            ages
+            for histogram, layout in zip(histograms, layouts, strict=True)
+            for ages in np.asarray(histogram)[2 * states :][: layout.ends.sum() * per_end].reshape(-1, per_end)
+        ]
+        tally = np.asarray(histograms[0])[: 2 * states].real
+        self.tally: Float[np.ndarray, "2 state"] = tally.reshape(2, states).copy()
 
     @functools.cached_property
     def path(self) -> StatePath:
@@ -156,7 +171,7 @@ class Profile:
     ) -> tuple[Int[np.ndarray, "cut"], Float[np.ndarray, "cut 2 state"]]:
         """The lags of the cuts beyond an end, and the tally with each as one more end."""
         points, bins = self._cuts[end]
-        beyond = points * self._spacings[end]
+        beyond = np.ceil(points * self._spacings[end] - _INSIDE).astype(np.int64) * self._step
         states = self.tally.shape[1]
         earlier = 2 ** int(self._ends.closes[: end + 1].sum())
         bounded = bool(self._bounded[end])

@@ -40,6 +40,8 @@ class Ladder(NamedTuple):
 
     rungs: Int[np.ndarray, "rung"]
     delays: Int[np.ndarray, "delay"]  # those whose parents' earlier events are worth a look too
+    top: float  # the longest, before it is rounded to the clock
+    step: int  # of the clock
 
     @property
     def octaves(self) -> int:
@@ -52,8 +54,6 @@ class Ladder(NamedTuple):
         lengths = (events.ends - events.starts).astype(float)
         step = max(int(events.step), 1)
         top = max(min(lengths @ lengths / lengths.sum() / 2, lengths.sum() / _REPEATS), step)
-        if events.step:
-            top = step * 2 ** math.floor(math.log2(top / step))
         octave, within = np.divmod(np.arange(_RUNGS), 2**_FINENESS)
         rungs = top * (1 - within / 2 ** (_FINENESS + 1)) / 2.0**octave // step * step
         rungs = rungs[rungs > 0].astype(events.ticks.dtype)
@@ -62,7 +62,7 @@ class Ladder(NamedTuple):
         hidden = (octaves >= _HIDDEN_COUNTS[0] * gaps.min()) & (
             octaves <= 2 * _HIDDEN_COUNTS[1] * np.median(gaps)
         )
-        return Ladder(rungs, octaves[hidden])
+        return Ladder(rungs, octaves[hidden], top, step)
 
 
 def place_controls(
@@ -100,8 +100,9 @@ class Sample:
     def on(self) -> Int[np.ndarray, "label rung"]:
         """How many of the times have an event of each label within each rung."""
         ages = np.zeros((self.index.sizes.size, 1 + _RUNGS), np.int32)
+        scales = np.float32([self.ladder.step, self.ladder.top])
         for block in self._blocks():
-            ages = _count_ages(ages, self.index, *block, np.float32(self.ladder.rungs[0]))
+            ages = _count_ages(ages, self.index, *block, *scales)
         within = np.asarray(ages)[:, :0:-1].cumsum(axis=1)[:, ::-1]
         return within[:, : self.ladder.rungs.size]
 
@@ -147,13 +148,14 @@ def contrast(totals: Array, sizes: Int[np.ndarray, "2"]) -> Float[np.ndarray, ".
 
 
 @kernel(donate_argnums=0)
-def _count_ages(ages: Array, index: Index, ticks: Array, floors: Array, top: Array) -> Array:
+def _count_ages(ages: Array, index: Index, ticks: Array, floors: Array, step: Array, top: Array) -> Array:
     """Count each label's last events by the shortest rung that holds them, from 1; 0 is for none."""
     slots = index.all_slots(index.by_time.count(jnp.maximum(ticks - 1, 0)))
     latest = take(index.by_label, slots)
-    # A float's exponent and leading bits number the rungs. The factor keeps an age that lies
+    # A float's exponent and leading bits number the rungs. The factors keep an age that lies
     # exactly on a rung inside it.
-    share = (ticks[:, None] - latest).astype(jnp.float32) * ((1 - 1e-6) / top)
+    steps = jnp.ceil((ticks[:, None] - latest).astype(jnp.float32) * ((1 - 1e-6) / step))
+    share = steps * ((1 - 1e-6) * step / top)
     rung = (127 << _FINENESS) - (share.view(jnp.int32) >> (23 - _FINENESS))
     rung = jnp.where(latest > floors[:, None], jnp.clip(rung, 0, _RUNGS), 0)
     place = jnp.arange(0, ages.size, 1 + _RUNGS, dtype=jnp.int32)[None] + rung

@@ -134,7 +134,7 @@ class Climb:
         """Make one exact pass."""
         log = self.log
         ends = as_ends(lags, log.events.ticks.dtype)
-        scales = max(int(log.events.step), 1), int(log.ladder.rungs[0])
+        scales = log.ladder.step, int(log.ladder.rungs[0])
         profile = Profile(
             log.index, self.background.stretches, self.on_device, self.child, ends, *scales
         )

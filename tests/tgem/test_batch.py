@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jgem
-from benchmarks.networks import draw_streams, random_network
+from benchmarks.networks import draw, draw_streams, random_network
 from jgem import tgem
 
 TRUTH = random_network(3, seed=0)
@@ -75,8 +75,8 @@ def test_a_second_log_of_similar_size_compiles_nothing():
             tgem.fit(tgem.learn(events).model.structure, events),
         )
 
-    [first] = draw_streams(random_network(4, seed=1), 4000.0, seed=1, number=1)
-    [other] = draw_streams(random_network(5, seed=2), 4400.0, seed=2, number=1)
+    first = draw(random_network(4, seed=1), 9000, seed=1)
+    other = draw(random_network(5, seed=2), 11_000, seed=2)
     other = jgem.from_arrays(np.round(other.times, 3), np.array(list("vwxyz"))[other.codes])
     fit_all(first)
     jax.monitoring.register_event_duration_secs_listener(note)

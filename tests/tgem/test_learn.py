@@ -106,8 +106,9 @@ def test_unit_origin_and_row_order_do_not_matter():
 
 def test_continuous_windows_scale_with_the_unit():
     events = pair_log(2, [2], [0.1, 0.5], parent_rate=0.2)
-    [edge] = jgem.edges(tgem.learn(jgem.from_arrays(events.times, events.codes)))
-    [scaled] = jgem.edges(tgem.learn(jgem.from_arrays(events.times * 1000, events.codes)))
+    times = events.times + np.random.default_rng(2).uniform(0, 1e-3, len(events))
+    [edge] = jgem.edges(tgem.learn(jgem.from_arrays(times, events.codes)))
+    [scaled] = jgem.edges(tgem.learn(jgem.from_arrays(times * 1000, events.codes)))
     np.testing.assert_allclose(scaled.windows, np.multiply(edge.windows, 1000), rtol=1e-3)
 
 
