@@ -26,7 +26,6 @@ from ._verbs.batch import fit_each as fit_each
 from ._verbs.batch import stack as stack
 from ._verbs.batch import unstack as unstack
 from ._verbs.check import goodness_of_fit as goodness_of_fit
-from ._verbs.check import surprises as surprises
 from ._verbs.compare import compare as compare
 from ._verbs.edges import edges as edges
 from ._verbs.explain import explain as explain
@@ -35,5 +34,7 @@ from ._verbs.score import intensity as intensity
 from ._verbs.score import log_likelihood as log_likelihood
 from ._verbs.score import score as score
 from ._verbs.simulate import simulate as simulate
+from ._verbs.simulate import simulate_many as simulate_many
 from ._verbs.stability import stability as stability
+from ._verbs.surprises import surprises as surprises
 from .par._binning import bin_events as bin_events

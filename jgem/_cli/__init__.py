@@ -27,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         importlib.import_module(f"jgem._cli.{options.command}").run(options)
         sys.stdout.flush()
     except (InputError, FitError) as error:
-        return _fail(_KEYWORD.sub(_as_flag, str(error)))
+        message = str(error).replace("sequence=False", "--no-sequence")
+        return _fail(_KEYWORD.sub(_as_flag, message))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -90,10 +90,11 @@ def _add_reader(command: ArgumentParser) -> None:
     add("--time", action="append", metavar="COLUMN", help="give it twice for a date and a time")
     add("--label", metavar="COLUMN", help="the kind of each event")
     add("--sequence", metavar="COLUMN", help="the trial, case or device of each event")
+    add("--no-sequence", dest="sequence", action="store_const", const=False, help="ignore any")
     add("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
     add("--start", metavar="TIME", help="when observation began; by default, the first event")
     add("--end", metavar="TIME", help="when it ended; by default, the last event")
-    add("--resolution", type=float, metavar="STEP", help="the clock's step, or 0 for none")
+    add("--resolution", metavar="STEP", help="the clock's step, or 0 for none")
     add("--drop-missing", action="store_true", help="drop rows with an empty cell, and count them")
 
 

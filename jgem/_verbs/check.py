@@ -11,9 +11,6 @@ from jgem._host import full_precision
 from jgem._model import Fit, Model
 from jgem._verbs.compensator import Compensator, compensators
 from jgem._verbs.inputs import on_host
-from jgem._verbs.surprises import surprises
-
-__all__ = ["GoodnessOfFit", "goodness_of_fit", "surprises"]
 
 _LEVEL = 0.05  # of the printed verdict
 _EXACT_UP_TO = 100  # residuals; Stephens' approximation is then good to a few percent of p

@@ -2,16 +2,16 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jgem._display import Table, Tabular, lag, moment, number, window
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
-from jgem._events.split import take
 from jgem._host import full_precision
 from jgem._model import Fit, Model
 from jgem._verbs.inputs import on_host
@@ -104,31 +104,26 @@ def explain(
     with full_precision():
         model, events = on_host(model, events)
         child, position, elapsed = _subject(events, index, label, at, sequence)
-        events, elapsed = reaching(take(events, position), elapsed)
-        tick = int(events.starts[0]) + int(elapsed[0])
-        ages = tick - events.ticks.astype(np.int64)
+        events, elapsed = reaching(events, elapsed)
+        tick = int(events.starts[position[0]]) + int(elapsed[0])
 
-        def rate_without(dropped: Bool[np.ndarray, "event"]) -> float:
-            kept = {"ticks": events.ticks[~dropped], "codes": events.codes[~dropped]}
-            rest = dataclasses.replace(events, **kept)
-            return float(model.rates_at(rest, np.zeros(1, np.int32), elapsed)[0, child])
+        def rate_without(dropped: Sequence[int]) -> float:
+            ticks, codes = (np.delete(field, dropped) for field in (events.ticks, events.codes))
+            rest = dataclasses.replace(events, ticks=ticks, codes=codes)
+            return float(model.rates_at(rest, position, elapsed)[0, child])
 
-        everything = np.zeros(len(events), bool)
-        rate, causes = rate_without(everything), []
-        for edge in model.edges():
-            if edge.child != model.labels[child]:
-                continue
-            of_parent = events.codes == model.labels.index(edge.parent)
-            for lags in edge.windows:
-                lo, hi = events.to_ticks(np.array(lags))
-                inside = of_parent & (lo < ages) & (ages <= hi)
-                if inside.any():
-                    times, without = times_of(events, 0, events.ticks[inside]), rate_without(inside)
-                    causes.append(Cause(edge.parent, lags, times, without, _ratio(rate, without)))
-                    everything |= inside
-        baseline = rate_without(everything)
+        rate, causes, everything = rate_without([]), [], []
+        edges = [edge for edge in model.edges() if edge.child == model.labels[child]]
+        for parent, lags in ((edge.parent, lags) for edge in edges for lags in edge.windows):
+            inside = _in_window(events, position[0], tick, model.labels.index(parent), lags)
+            if inside:
+                times = times_of(events, position[0], events.ticks[inside])
+                without = rate_without(inside)
+                causes.append(Cause(parent, lags, times, without, _ratio(rate, without)))
+                everything += inside
+        baseline = rate_without(everything) if causes else rate
     causes.sort(key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio)))
-    time = float(times_of(events, 0, tick))
+    time = float(times_of(events, position[0], tick))
     return Explanation(model.labels[child], time, rate, baseline, tuple(causes), events.dated)
 
 
@@ -147,6 +142,16 @@ def _subject(
     if str(label) not in names:
         raise InputError(f"the model has no label {label!r}")
     return names.index(str(label)), *locate(events, at, sequence)
+
+
+def _in_window(
+    events: Events, sequence: int, tick: int, parent: int, lags: tuple[float, float]
+) -> list[int]:
+    """The positions of a parent's events in a window that looks back from a tick."""
+    bounds = tick - 1 - events.to_ticks(np.array(lags[::-1])).astype(np.int64)
+    bounds = np.clip(bounds, events.floors[sequence], events.ends[sequence])
+    first, stop = np.searchsorted(events.ticks, bounds.astype(events.ticks.dtype), side="right")
+    return (first + np.flatnonzero(events.codes[first:stop] == parent)).tolist()
 
 
 def _ratio(rate: float, other: float) -> float:

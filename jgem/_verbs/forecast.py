@@ -1,31 +1,21 @@
 """What is likely to happen next, from many simulated futures."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._display import Table, Tabular, counted, lag, moment
-from jgem._errors import FitError, InputError
+from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._events.split import take
-from jgem._host import full_precision, on_all_cores
+from jgem._host import full_precision
 from jgem._model import CONFIDENCE, Fit, Model
-from jgem._progress import track
 from jgem._pytree import Array
-from jgem._status import Status, raise_unless_ok
+from jgem._verbs.draws import MAX_DRAWS, draw_many
 from jgem._verbs.inputs import as_count, as_duration, as_key, on_host
 from jgem._verbs.moments import find_sequences, times_of
-
-_MAX_DRAWS = 1_000_000
-_MAX_EVENTS_A_DRAW = 4**11  # three growths from the first capacity
-_FIRST_CAPACITY = 4**5
-_GROWTH = 16
-_DRAWS_AT_ONCE = 125
-_SLOTS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -140,7 +130,7 @@ def forecast(
         >>> forecast(0, model, jgem.from_lists({"A": [3]}, start=0, end=3), 5).next_label
         'B'
     """
-    duration, draws = as_duration(duration), as_count(draws, "draws", _MAX_DRAWS)
+    duration, draws = as_duration(duration), as_count(draws, "draws", MAX_DRAWS)
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, not {level!r}")
     if (draws + 1) * (1 - level) < 2 - 1e-9:
@@ -148,54 +138,19 @@ def forecast(
     with full_precision():
         model, events = on_host(model, events)
         history = take(events, find_sequences(events, sequence).reshape(1))
-        counts, waits, firsts = _futures(as_key(key), model, history, duration, draws)
+        futures = draw_many(as_key(key), model, duration, history, draws, _summarise)
+    counts, waits, firsts = map(np.array, zip(*futures, strict=True))
     start = float(times_of(history, 0, history.ends[0]))
     return Forecast(model.labels, counts, waits, firsts, start, duration, level, events.dated)
 
 
-def _futures(
-    key: Array, model: Model, history: Events, duration: float, draws: int
-) -> list[np.ndarray]:
-    """Each draw's counts, wait and first label. A draw that needs more room keeps its key."""
-    keys, n_labels = np.asarray(jax.random.bits(key, (draws, 2), np.uint32)), len(model.labels)
-    found = [np.zeros((draws, n_labels), np.int64), np.zeros(draws), np.zeros(draws, np.int64)]
-
-    def run(capacity: int, size: int, members: np.ndarray) -> np.ndarray:
-        """Fill in some draws, and return those that did not fit."""
-        batch = jax.random.wrap_key_data(keys[np.resize(members, size)], impl="threefry2x32")
-        events = jax.vmap(lambda key: model.simulate(key, duration, capacity, history))(batch)
-        events = jax.tree.map(lambda leaf: np.asarray(leaf)[: members.size], events)
-        unfinished = events.status == Status.MAX_EVENTS
-        raise_unless_ok(events.status[~unfinished].max(initial=0))
-        if unfinished.any() and capacity >= _MAX_EVENTS_A_DRAW:
-            raise FitError(
-                f"one future holds over {capacity:,} events: shorten the duration, "
-                f"unless {Status.RUNAWAY.message}"
-            )
-        for whole, part in zip(found, _summarise(events), strict=True):
-            whole[members] = part
-        return members[unfinished]
-
-    # The history's pace, with a margin, suggests the room. Few sizes mean few compilations.
-    pace = len(history) / max(float(history.ends[0] * history.tick), duration)
-    capacity, pending = _FIRST_CAPACITY, np.arange(draws)
-    while capacity < min(2 * pace * duration, _MAX_EVENTS_A_DRAW):
-        capacity *= _GROWTH
-    while True:
-        size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, _DRAWS_AT_ONCE))
-        work = functools.partial(run, capacity, size)
-        pilot, *rest = np.split(pending, range(size, pending.size, size))
-        left = [work(pilot)]
-        if 2 * left[0].size <= pilot.size:  # else most of the rest would not fit either
-            rest = list(track(on_all_cores(work, rest), len(rest), "Forecasting"))
-        pending = np.concatenate(left + rest)
-        if not pending.size:
-            return found
-        capacity *= _GROWTH
-
-
-def _summarise(batch: Events) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _summarise(batch: Events, rows: np.ndarray) -> list[tuple[np.ndarray, float, int]]:
+    """Some futures' counts, wait and first label."""
     spare, first = len(batch.labels), batch.codes[:, 0]
-    counts = [np.bincount(row[row < spare], minlength=spare) for row in batch.codes]
-    waits = (batch.ticks[:, 0] - batch.starts[:, 0]) * batch.tick
-    return np.stack(counts), np.where(first < spare, waits, np.inf), first
+    waits = np.where(first < spare, (batch.ticks[:, 0] - batch.starts[:, 0]) * batch.tick, np.inf)
+    real = (
+        batch.codes[row, : np.searchsorted(batch.ticks[row], batch.ends[row, 0] + 1)]
+        for row in rows
+    )
+    counts = (np.bincount(codes, minlength=spare) for codes in real)
+    return list(zip(counts, waits[rows], first[rows], strict=True))

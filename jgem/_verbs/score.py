@@ -77,7 +77,8 @@ def _share(nats: float, count: int) -> float:
 def log_likelihood(model: Model | Fit, events: Events) -> Float[Array, ""]:
     """The log-likelihood in nats: the sum of log rates at events, less the integral of all rates.
 
-    It works under `jit` and `vmap`, and is differentiable in the model's parameters.
+    It works under `jit` and `vmap`, and is differentiable in the model's parameters. An
+    autoregression takes counts `[time, node]` as well as events.
 
     Example:
         >>> import jgem
@@ -86,6 +87,11 @@ def log_likelihood(model: Model | Fit, events: Events) -> Float[Array, ""]:
         -5.0
     """
     model = as_model(model)
+    if not isinstance(events, Events):
+        from jgem import par
+
+        if isinstance(model, par.Model):
+            return par.log_likelihood(model, events)
     return model.log_likelihoods(matched(model, events)).sum()
 
 

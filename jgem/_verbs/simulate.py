@@ -1,17 +1,20 @@
 """Draw new events from any model."""
 
 import dataclasses
+from operator import itemgetter
 from typing import Any
 
+import jax
 import numpy as np
 
 from jgem._errors import FitError, InputError
 from jgem._events.events import Events
-from jgem._host import is_traced, to_numpy, traceable
+from jgem._host import full_precision, is_traced, to_numpy, traceable
 from jgem._limits import MAX_EVENTS
 from jgem._model import Fit, Model
 from jgem._pytree import Array
 from jgem._status import Status, raise_unless_ok
+from jgem._verbs.draws import MAX_DRAWS, draw_many
 from jgem._verbs.inputs import as_count, as_duration, as_key, as_model, matched
 
 # Each capacity compiles once, so they are few and far apart.
@@ -65,9 +68,36 @@ def simulate(
         events = to_numpy(model.simulate(key, duration, capacity, history))
         if max_events or events.status != Status.MAX_EVENTS:
             raise_unless_ok(events.status)
-            events = events.trimmed()
-            return dataclasses.replace(events, ticks=events.ticks.copy(), codes=events.codes.copy())
+            return _without_padding(events)
         capacity = _larger_capacity(events.trimmed(), duration, capacity)
+
+
+def simulate_many(
+    key: Array | int, model: Model | Fit, duration: Any, streams: int
+) -> list[Events]:
+    """Draw independent sequences of one duration, in batches on all cores.
+
+    Args:
+        key: A JAX random key, or an integer seed.
+        model: A model or a fit.
+        duration: The length of each, in the user's unit or as a timedelta.
+        streams: How many.
+    """
+    if is_traced(key, model, duration):
+        raise InputError("under jit or vmap, map simulate over keys with jax.vmap instead")
+
+    def unstacked(batch: Events, rows: np.ndarray) -> list[Events]:
+        return [_without_padding(jax.tree.map(itemgetter(row), batch)) for row in rows]
+
+    duration, streams = as_duration(duration), as_count(streams, "streams", MAX_DRAWS)
+    with full_precision():
+        return draw_many(as_key(key), as_model(model), duration, None, streams, unstacked)
+
+
+def _without_padding(events: Events) -> Events:
+    """The real events, copied so that the memory of the padding is freed."""
+    events = events.trimmed()
+    return dataclasses.replace(events, ticks=events.ticks.copy(), codes=events.codes.copy())
 
 
 def _larger_capacity(events: Events, duration: float, capacity: int) -> int:

@@ -5,7 +5,6 @@ exponential amount of hazard across the changes (Gillespie's method). Each windo
 cursor on the next event that will cross it, and the events of a label are linked in order.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -16,14 +15,14 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jgem._events.events import Events, never
-from jgem._host import pad
+from jgem._host import bucket, pad
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows.loop import Repeat
 from jgem._windows.windows import UNUSED
 
-# XLA reduces longer axes in a slow, padded pass, and does not vectorise shorter loops.
-_SIDE = 32
+# Loops over the ends fill whole vectors, and shorter loops than this would not be vectorised.
+_LANES, _SHORTEST = 16, 32
 
 
 class Moment(NamedTuple):
@@ -84,7 +83,7 @@ class State(NamedTuple):
 
 def along_ends(values: Int[Array, "2 label window"], fill: int) -> Int[Array, "end"]:
     """Lay out values for the near and far ends of the windows along the `end` axis."""
-    return pad(values.ravel(), math.prod(_blocked(max(values.size, _SIDE))), fill)
+    return pad(values.ravel(), max(-(-values.size // _LANES) * _LANES, _SHORTEST), fill)
 
 
 def start(setting: Setting, ticks: Array, codes: Array, max_events: int) -> State:
@@ -171,7 +170,7 @@ def _advance(setting: Setting, state: State, present: Present) -> Present:
         now=now,
         stop=stop,
         hazard=present.hazard - present.total * (now - present.now),
-        total=_in_blocks(rates).sum() * timeline.tick,
+        total=_partial_sums(rates)[0][0] * timeline.tick,
         rates=rates,
         crossed=crossed,
         cursors=jnp.where(crosses, jnp.where(any_label, after, kin), present.cursors),
@@ -223,32 +222,34 @@ def _draw(key: Array, number: Array | int) -> tuple[Float[Array, ""], Float[Arra
     return uniform[0], -jnp.log(uniform[1])
 
 
-def _choose(weights: Float[Array, "label"], uniform: Float[Array, ""]) -> Int[Array, ""]:
-    """Draw an index by weight, one axis of the blocks at a time. XLA's cumsum is far slower."""
-    blocks = _in_blocks(weights)
-    target, chosen = uniform * blocks.sum(), jnp.zeros((), np.int32)
-    for size in blocks.shape:
-        shares = blocks.sum(axis=range(1, blocks.ndim))
-        places = jnp.arange(size, dtype=np.int32)
-        before = jnp.where(places < places[:, None], shares, 0).sum(axis=1)
-        index = places.max(where=(before <= target) & (shares > 0), initial=0)
-        blocks, target = _get(blocks, index), target - _get(before, index)
-        chosen = chosen * size + index
-    return chosen
+def _partial_sums(rates: Float[Array, "label"]) -> list[Array]:
+    """A binary tree, from the total down: entry `i` of `n` sums entries `i` and `i + n` below it."""
+    levels = [pad(rates, bucket(rates.size), 0)]
+    while levels[0].size > 1:
+        left, right = jnp.split(levels[0], 2)
+        levels.insert(0, left + right)
+    return levels
 
 
-def _blocked(size: int, side: int = _SIDE) -> tuple[int, ...]:
-    """A shape with room for `size` values, and no axis longer than `side`."""
-    return (max(size, 1),) if size <= side else (*_blocked(-(-size // side), side), side)
-
-
-def _in_blocks(weights: Array) -> Array:
-    shape = _blocked(weights.size, 8)
-    return pad(weights, math.prod(shape), 0).reshape(shape)
+def _choose(rates: Float[Array, "label"], uniform: Float[Array, ""]) -> Int[Array, ""]:
+    """Draw a label by its rate. Rounding cannot pick one whose rate is zero."""
+    (total,), *levels = _partial_sums(rates)
+    target, index = uniform * total, jnp.zeros((), np.int32)
+    for level in levels:
+        left, right = _get(level, index), _get(level, index + level.size // 2)
+        goes_right = (target >= left) & (right > 0)
+        target -= jnp.where(goes_right, left, 0)
+        index += jnp.where(goes_right, np.int32(level.size // 2), 0)
+    return index
 
 
 def _least(values: Int[Array, "end"]) -> Int[Array, ""]:
-    return values.reshape(_blocked(values.size)).min()
+    """`values.min()`. On a CPU, XLA vectorises only this roundabout form of it."""
+    top = np.array(np.iinfo(values.dtype).max, values.dtype)
+    low, high = lax.reduce(
+        (values, -values), (top, -top), lambda a, b: (lax.min(a[0], b[0]), lax.max(a[1], b[1])), [0]
+    )
+    return jnp.minimum(low, -high)
 
 
 def _get(array: Array, index: Array) -> Array:

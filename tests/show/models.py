@@ -26,7 +26,9 @@ def chain(labels, windows=(1.0,)):
 def log():
     """A excites B, and C goes its own way."""
     graph = tgem.structure({"B": {"A": [1.0]}}, labels="ABC")
-    return jgem.simulate(0, tgem.model(graph, {"A": 0.3, "B": [0.2, 1.6], "C": 0.3}), 1500)
+    drawn = jgem.simulate(0, tgem.model(graph, {"A": 0.3, "B": [0.2, 1.6], "C": 0.3}), 1500)
+    labels = np.array(drawn.labels)[drawn.codes]
+    return jgem.from_arrays(drawn.times.round(3), labels, start=0, end=1500)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import jgem
-from jgem import par, tgem
+from jgem import loglinear, par, tgem
 
 ALARM = 1e-4  # each statistical check's chance of a false alarm
 Z = stats.norm.isf(ALARM / 2)
@@ -16,6 +16,9 @@ LABELS = ("A", "B", "C")
 CHAIN = tgem.structure({"B": {"A": [1, 2]}, "C": {"B": [0.5], "C": [1]}})
 MODELS = {
     "tgem": tgem.model(CHAIN, {"A": 0.4, "B": [[0.2, 1], [3, 2]], "C": [[0.3, 0.05], [2, 0.4]]}),
+    "loglinear": loglinear.model(
+        CHAIN, {"A": 0.4, "B": 0.2, "C": 0.3}, {"B": {"A": [2, 0.7]}, "C": {"B": [1.5], "C": [-1]}}
+    ),
     "par": par.model([[0, 0, 0], [1.2, 0, 0], [0, 1, -1]], -1.5, clip=1, labels=LABELS, width=0.5),
 }
 each_model = pytest.mark.parametrize("name", MODELS)

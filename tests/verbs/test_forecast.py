@@ -38,8 +38,8 @@ def test_the_history_matters_and_has_a_name():
 
 
 def test_busy_futures_are_not_lost_when_room_runs_out():
-    found = jgem.forecast(0, poisson(0, 0, 101), HISTORY, 10, draws=500)  # a third pass 1,024
-    assert abs(found.expected[2] - 1010) < Z * (1010 / 500) ** 0.5
+    found = jgem.forecast(0, poisson(0, 0, 407), HISTORY, 10, draws=500)  # a third pass 4,096
+    assert abs(found.expected[2] - 4070) < Z * (4070 / 500) ** 0.5
 
 
 @each_model

@@ -102,3 +102,8 @@ def test_intensity_keeps_sequences_apart():
     for at, sequence, message in [(1, None, "name one"), (1, "z", "'z'"), (np.nan, "x", "finite")]:
         with pytest.raises(jgem.InputError, match=message):
             jgem.intensity(STEP, events, at, sequence)
+
+
+def test_an_autoregression_scores_counts():
+    model, counts = jgem.par.model(np.zeros((3, 3)), np.log(2)), np.ones((5, 3))
+    assert jgem.log_likelihood(model, counts) == pytest.approx(12 * (np.log(2) - 2))

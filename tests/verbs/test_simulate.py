@@ -82,3 +82,18 @@ def test_it_traces_to_padded_batches(name):
     keys = jax.random.split(jax.random.key(0), 4)
     batch = jax.eval_shape(jax.vmap(lambda key: jgem.simulate(key, MODELS[name], 5, 64)), keys)
     assert (batch.ticks.shape, batch.status.shape) == ((4, 64), (4,))
+
+
+def test_many_streams_are_independent_and_narrow():
+    streams = jgem.simulate_many(0, poisson(1, 2, 3), 10, 400)
+    assert {(one.duration, one.ticks.dtype.name, one.status) for one in streams} == {
+        (10, "int32", 0)
+    }
+    sizes = np.array([len(one) for one in streams])
+    assert abs(sizes.mean() - 60) < Z * (60 / 400) ** 0.5
+    assert abs(sizes.var() / 60 - 1) < Z * (2 / 400) ** 0.5
+
+
+def test_many_streams_get_wide_ticks_if_they_need_them():
+    streams = jgem.simulate_many(0, poisson(1e-8, 0, 0), 1e10, 3)
+    assert [(one.wide, one.duration) for one in streams] == [(True, 1e10)] * 3

@@ -1,0 +1,78 @@
+"""Many simulations at once, in batches that share the cores."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from jgem._errors import FitError
+from jgem._events.events import Events
+from jgem._host import on_all_cores
+from jgem._model import Model
+from jgem._progress import track
+from jgem._pytree import Array
+from jgem._status import Status, raise_unless_ok
+
+T = TypeVar("T")
+
+MAX_DRAWS = 1_000_000
+# Each capacity compiles once, so they are few and far apart.
+_CAPACITIES = 4**6, 4**8, 4**10, 4**12
+_DRAWS_AT_ONCE = 50
+_SLOTS_AT_ONCE = 4**10
+
+
+def draw_many(
+    key: Array,
+    model: Model,
+    duration: float,
+    history: Events | None,
+    draws: int,
+    digest: Callable[[Events, np.ndarray], list[T]],
+) -> list[T]:
+    """Simulate independent sequences, and keep what `digest(padded batch, rows)` makes of each.
+
+    A draw that needs more room or finer ticks is repeated with the same key, for a new one would
+    favour quiet sequences.
+    """
+    keys = np.asarray(jax.random.bits(key, (draws, 2), np.uint32))
+    found: dict[int, T] = {}
+    statuses = np.zeros(draws, np.int32)
+
+    def run(capacity: int, wide: bool, size: int, members: np.ndarray) -> None:
+        with jax.enable_x64(wide):
+            own = jax.random.wrap_key_data(keys[np.resize(members, size)], impl="threefry2x32")
+            batch = jax.vmap(lambda key: model.simulate(key, duration, capacity, history))(own)
+        batch = jax.tree.map(np.asarray, batch)
+        statuses[members] = batch.status[: members.size]
+        done = np.flatnonzero(statuses[members] == Status.OK)
+        found.update(zip(members[done].tolist(), digest(batch, done), strict=True))
+
+    # Narrow ticks are faster, and can enter a 32-bit jit. A history may need wide ones.
+    capacity, wide, pending = _CAPACITIES[0], history is not None, np.arange(draws)
+    while pending.size:
+        size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, _DRAWS_AT_ONCE))
+        work = functools.partial(run, capacity, wide, size)
+        pilot, *rest = np.split(pending, range(size, pending.size, size))
+        work(pilot)
+        if not statuses[pilot].all():  # else the rest would mostly fail too
+            list(track(on_all_cores(work, rest), len(rest), "Simulating"))
+        pending = np.array([draw for draw in pending.tolist() if draw not in found], int)
+        failures = set(statuses[pending].tolist()) - {Status.OK}
+        if not wide and failures - {Status.MAX_EVENTS}:
+            wide = True
+        elif failures:
+            raise_unless_ok(max(failures - {Status.MAX_EVENTS}, default=Status.OK))
+            capacity = _next_capacity(capacity)
+    return [found[draw] for draw in range(draws)]
+
+
+def _next_capacity(capacity: int) -> int:
+    if capacity == _CAPACITIES[-1]:
+        raise FitError(
+            f"one of the simulations holds over {capacity:,} events: shorten the duration, "
+            f"unless {Status.RUNAWAY.message}"
+        )
+    return _CAPACITIES[_CAPACITIES.index(capacity) + 1]

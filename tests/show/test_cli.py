@@ -1,0 +1,180 @@
+"""The command line, as a user meets it."""
+
+import dataclasses
+import json
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jgem
+from jgem._cli import main
+from jgem._files.storage import KINDS
+from tests.show.models import HOSTILE, chain, log
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """A working folder with a log and a model."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JGEM_TRACEBACK", "1")
+    jgem.write_events(log(), "log.csv")
+    jgem.save(chain("ABC"), "chain.jgem")
+    return tmp_path
+
+
+@pytest.fixture
+def run(capsys):
+    def call(command, *more, status=0):
+        try:
+            code = main([*command.split(), *more])
+        except SystemExit as stop:
+            code = stop.code
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return printed
+
+    return call
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, env=os.environ | environment, check=True)
+
+
+def test_learn_says_how_it_read_the_log_and_what_it_found(run, folder):
+    out = run("learn log.csv --start 0 --end 1500 --rates --plot g.svg --edges e.csv").out
+    assert f"log.csv: {len(log()):,} events, 3 labels, 1 sequence" in out
+    for expected in ("'time'", "'label'", "clock: ", "observed: (0, 1500]", "Rate of C"):
+        assert expected in out
+    assert any(line.split()[:2] == ["A", "B"] and "excites" in line for line in out.splitlines())
+    assert "<svg" in (folder / "g.svg").read_text(encoding="utf-8")
+    assert "A,B" in (folder / "e.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_json_holds_the_edges_of_the_saved_model(run, kind):
+    printed = run(f"learn log.csv --start 0 --end 1500 --model {kind} --json --out m.jgem")
+    record, edges = strict_json(printed.out), jgem.edges(jgem.load("m.jgem"))
+    assert record["edges"] == json.loads(json.dumps([dataclasses.asdict(edge) for edge in edges]))
+    assert (edges[0].parent, edges[0].child) == ("A", "B")
+    assert (record["model"], record["converged"], record["data"]["end"]) == (kind, True, 1500)
+    assert "clock: " in printed.err
+    assert strict_json(run("show m.jgem --json").out)["edges"] == record["edges"]
+
+
+def test_a_horizon_runs_the_papers_search(run):
+    [edge] = strict_json(run("learn log.csv --horizon 1 --json").out)["edges"]
+    assert (edge["parent"], edge["child"], edge["windows"]) == ("A", "B", [[0, 1]])
+
+
+def test_the_demo_recovers_the_household(run):
+    assert run("demo").out.endswith("Found 5 of the 5 true edges, and 0 false edges.\n")
+
+
+def test_score_uses_the_readers_options(run, folder):
+    rows = "13/01/2024,00:00:10,A", "13/01/2024,00:00:15,B", "13/01/2024,00:00:16,"
+    (folder / "odd.csv").write_text("\n".join(["d,t,what", *rows]))
+    flags = "--time d --time t --label what --drop-missing --check --json"
+    window = "--start", "2024-01-13 00:00:00", "--end", "2024-01-13 00:00:20"
+    layout = "--time-format", "%d/%m/%Y %H:%M:%S"
+    record = strict_json(run(f"score chain.jgem odd.csv {flags}", *window, *layout).out)
+    # Base rates sum to 0.7, and A and B each add 0.4 to another's for one second.
+    assert record["log_likelihood"] == pytest.approx(math.log(0.3 * 0.2) - 0.7 * 20 - 2 * 0.4)
+    assert (record["counts"], len(record["p_values"])) == ([1, 1, 0], 3)
+    assert any("dropped" in note for note in record["data"]["notes"])
+
+
+def test_score_prints_a_row_for_each_label(run):
+    assert [line[0] for line in run("score chain.jgem log.csv").out.splitlines()[-3:]] == [*"ABC"]
+
+
+def test_simulate_writes_a_log_that_reads_back(run, folder):
+    run("simulate chain.jgem --duration 200 --seed 3 --out new.csv")
+    expected, found = jgem.simulate(3, chain("ABC"), 200), jgem.read_events("new.csv")
+    np.testing.assert_allclose(found.times, expected.times, atol=1e-6)
+    np.testing.assert_array_equal(found.codes, expected.codes)
+    printed = run("simulate chain.jgem --duration 200 --seed 3").out
+    assert printed.splitlines() == (folder / "new.csv").read_text(encoding="utf-8").splitlines()
+    assert 1000 < len(run("simulate chain.jgem").out.splitlines()) < 15_000
+
+
+def test_json_has_null_for_an_infinite_effect(run):
+    jgem.save(jgem.tgem.model(jgem.tgem.structure({"A": {"A": [1]}}), {"A": [1, 0]}), "m.jgem")
+    record = strict_json(run("show m.jgem --json --rates").out)
+    assert record["edges"][0]["effect"] is None
+    assert [state["rate"] for state in record["rates"][0]["states"]] == [1, 0]
+
+
+def test_top_cuts_the_table(run):
+    jgem.save(chain(range(41)), "m.jgem")
+    assert run("show m.jgem --top 2").out.endswith("... and 38 weaker edges\n")
+    assert run("show m.jgem --top 0").out.count("excites") == 40
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("", 2, "required"),
+        ("learn log.csv --horizon nan", 2, "positive number"),
+        ("learn log.csv --model hawkes", 2, "invalid choice"),
+        ("simulate chain.jgem --seed -1", 2, "whole number"),
+        ("learn absent.csv", 1, "absent.csv"),
+        ("learn log.csv --label kind", 1, "kind"),
+        ("learn gap.csv --json", 1, "--drop-missing"),
+        ("learn log.csv --out ./log.csv", 1, "overwrite the input"),
+        ("learn log.csv --out a.png --plot a.png", 1, "overwrite the file of --out"),
+        ("learn log.csv --out nowhere/m.jgem", 1, "does not exist"),
+        ("learn log.csv --edges .", 1, "is a folder"),
+        ("learn log.csv --plot graph.doc", 1, "must end in"),
+        ("learn log.csv --model par --rates", 1, "no rate tables"),
+        ("score log.csv chain.jgem", 1, "not a saved jgem model"),
+        ("simulate chain.jgem --out chain.jgem", 1, "overwrite the input"),
+    ],
+)
+def test_an_error_is_one_line_before_any_work(run, folder, command, status, message):
+    (folder / "gap.csv").write_text("time,label\n1,A\n2,\n3,A\n")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    printed = run(command, status=status)
+    [line] = printed.err.splitlines()
+    assert line.startswith("jgem: error: ")
+    assert message in line
+    assert printed.out == ""
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_second_name_for_the_input_is_not_overwritten(run, folder):
+    (folder / "alias.csv").hardlink_to("log.csv")
+    assert "overwrite the input" in run("learn log.csv --edges alias.csv", status=1).err
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (ZeroDivisionError, 1)])
+def test_a_surprise_is_one_line_too(run, monkeypatch, error, status):
+    def fail(*_):
+        raise error
+
+    monkeypatch.delenv("JGEM_TRACEBACK")
+    monkeypatch.setattr(jgem.tgem, "learn", fail)
+    assert len(run("learn log.csv", status=status).err.splitlines()) == 1
+
+
+def test_help_does_not_import_jax():
+    done = python("-X", "importtime", "-m", "jgem", "learn", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    assert b"--time-format" in done.stdout
+    assert "argparse" in imported
+    assert not imported & {"jax", "numpy", "pandas"}
+
+
+def test_labels_stay_text_on_a_terminal_that_cannot_show_them():
+    jgem.save(chain(HOSTILE), "m.jgem")
+    out = python("-m", "jgem", "show", "m.jgem", PYTHONIOENCODING="ascii").stdout
+    assert b"\x1b" not in out
+    assert all(text in out for text in (b"[red]", b"=1+1", rb"\u8b66\u5831"))

@@ -1,0 +1,167 @@
+"""Saved models come back exactly, and other files are refused."""
+
+import dataclasses
+import io
+import json
+import os
+import stat
+import zipfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jgem
+from jgem._files.storage import KINDS, VERSION
+from tests.show.models import HOSTILE, chain, fitted, log
+
+KEPT = Path(__file__).parent / "saved"
+
+
+def assert_same(one, other):
+    assert jax.tree.structure(one) == jax.tree.structure(other)
+    for mine, theirs in zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True):
+        np.testing.assert_array_equal(mine, theirs, strict=True)
+
+
+@pytest.fixture
+def path(tmp_path):
+    jgem.save(chain("AB"), tmp_path / "model.jgem")
+    return tmp_path / "model.jgem"
+
+
+def rewrite(path, header=lambda header: None, **arrays):
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    fields = json.loads(entries["model.json"])
+    header(fields)
+    entries["model.json"] = json.dumps(fields)
+    for name, array in arrays.items():
+        np.save(content := io.BytesIO(), array)
+        entries[f"{name}.npy"] = content.getvalue()
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loaded_model_has_identical_edges_scores_and_simulations(kind, path):
+    fit = fitted(kind)
+    jgem.save(fit, path)
+    loaded = jgem.load(path)
+    assert_same(loaded, fit.model)
+    assert jgem.edges(loaded) == jgem.edges(fit) != []
+    assert jgem.log_likelihood(loaded, log()) == jgem.log_likelihood(fit, log())
+    assert_same(jgem.simulate(1, loaded, 50), jgem.simulate(1, fit, 50))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_still_open(kind):
+    """saved/make.py wrote these files, with what their models then said."""
+    expected = json.loads((KEPT / "version-1.json").read_text())
+    model = jgem.load(KEPT / f"version-1-{kind}.jgem")
+    events = jgem.from_lists(expected["events"], start=0, end=expected["end"])
+    edges = [[edge.parent, edge.child, edge.effect] for edge in jgem.edges(model)]
+    assert edges == [[*pair, pytest.approx(effect)] for *pair, effect in expected[kind]["edges"]]
+    assert jgem.log_likelihood(model, events) == pytest.approx(expected[kind]["log_likelihood"])
+
+
+@given(
+    st.sampled_from([HOSTILE, ("007", "7"), (7, 10**20)])
+    | st.lists(st.text(st.characters(), min_size=1), min_size=1, max_size=4, unique=True)
+)
+def test_labels_keep_their_text_and_type(tmp_path_factory, labels):
+    path, model = tmp_path_factory.getbasetemp() / "labels.jgem", chain(labels)
+    jgem.save(model, path)
+    assert_same(jgem.load(path), model)
+
+
+def test_numpy_opens_the_file_and_the_same_model_gives_the_same_bytes(path):
+    with np.load(path) as archive:
+        assert json.loads(archive["model.json"])["kind"] == "tgem"
+        np.testing.assert_allclose(archive["rates"], [[0.3, 0], [0.2, 0.6]])
+    before = path.read_bytes()
+    jgem.save(jgem.load(path), path)
+    assert path.read_bytes() == before
+
+
+def test_a_changed_byte_or_a_cut_never_gives_a_different_model(path):
+    whole, refused = path.read_bytes(), 0
+    for at in range(0, len(whole), 3):
+        for content in (
+            whole[:at],
+            whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :],
+        ):
+            path.write_bytes(content)
+            try:
+                loaded = jgem.load(path)
+            except jgem.InputError:
+                refused += 1
+            else:  # the byte was one, such as a date, that holds nothing of the model
+                assert_same(loaded, chain("AB"))
+    assert refused > len(whole) / 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"header": lambda h: h.update(version=VERSION + 1)}, "upgrade jgem"),
+        ({"header": lambda h: h.update(format="other")}, "not a saved jgem model"),
+        ({"header": lambda h: h.update(kind="_cli")}, "unknown kind"),
+        ({"header": lambda h: h["model"].update(colour=1)}, "unknown field 'colour'"),
+        ({"header": lambda h: h["model"].pop("rates")}, "damaged.*rates"),
+        ({"header": lambda h: h["model"].update(rates=None)}, "cannot hold"),
+        ({"header": lambda h: h["model"]["structure"].update(labels=["A"])}, "shape"),
+        ({"rates": np.ones(2)}, r"rates cannot be float64 of shape \(2,\)"),
+        ({"rates": np.array([{}], object)}, "damaged.*allow_pickle"),
+    ],
+)
+def test_a_file_that_is_not_ours_to_read_is_refused_with_the_cause(path, change, message):
+    rewrite(path, **change)
+    with pytest.raises(jgem.InputError, match=message):
+        jgem.load(path)
+
+
+def test_other_files_are_refused(path):
+    path.write_text("time,label\n")
+    with pytest.raises(jgem.InputError, match="not a saved jgem model"):
+        jgem.load(path)
+    with pytest.raises(jgem.InputError, match="cannot read"):
+        jgem.load(path.with_name("absent"))
+
+
+def test_a_batch_is_refused(path):
+    batch = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), chain("AB"))
+    with pytest.raises(jgem.InputError, match="unstack"):
+        jgem.save(batch, path)
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("no space left")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        jgem.save(chain("ABC"), path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and modes")
+def test_saving_keeps_links_and_permissions(path):
+    path.chmod(0o600)
+    (link := path.with_name("link")).symlink_to(path)
+    jgem.save(dataclasses.replace(chain("AB"), dated=True), link)
+    assert link.is_symlink()
+    assert jgem.load(path).dated
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_only_process_0_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    jgem.save(chain("AB"), tmp_path / "model.jgem")
+    assert not list(tmp_path.iterdir())
