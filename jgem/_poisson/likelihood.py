@@ -4,7 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Bool, Float, Real
+from jaxtyping import Float, Real
 
 from jgem._poisson.penalty import ratio
 from jgem._pytree import Array
@@ -14,17 +14,6 @@ NO_EVENTS = 1e-9
 
 # Accelerators round the operands of a product to 10 bits or fewer unless told not to.
 product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
-
-
-def centred(
-    design: Float[Array, "row feature"], observed: Bool[Array, "row"], weights: Float[Array, "row"]
-) -> tuple[Float[Array, "row feature"], Float[Array, "feature"]]:
-    """The design less its weighted mean, and that mean. What does not vary becomes exactly zero."""
-    # Measured from an observed row, a constant feature is zero with no rounding.
-    first = design[jnp.argmax(observed)]
-    design = jnp.where(observed[:, None], design - first, 0)
-    mean = ratio(product(weights, design), weights.sum())
-    return jnp.where(observed[:, None], design - mean, 0), first + mean
 
 
 def expected_counts(

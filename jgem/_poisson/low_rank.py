@@ -90,8 +90,7 @@ def solve_low_rank(
             lambda state: advance(strength, state),
             _State(start, start, jnp.full_like(largest, 2), jnp.int32(0), unknown, jnp.int32(0)),
         )
-        iterations = jnp.broadcast_to(state.steps, unknown.shape)
-        trail = Trail(state.point, state.residual, iterations, state.residual <= tolerance)
-        return state.point, trail
+        point, residual, steps = state.point, state.residual, jnp.full(unknown.shape, state.steps)
+        return point, Trail(point.weights, point.level, residual, steps, residual <= tolerance)
 
     return jax.lax.scan(solve_one, null, strengths)[1]

@@ -32,7 +32,8 @@ def start_paths(
     penalty = penalty.astype(dtype).restricted(design.variance > 0)
     narrow = strengths.astype(dtype), jnp.asarray(tolerance, dtype)
     trail = solve_together(design, responses, penalty, *narrow, max_iterations)
-    values = penalty.scaled(narrow[0][:, None, None]).value(trail.point.weights)
+    # One penalty at a time, because a whole path's temporaries would not stay in the cache.
+    values = jax.lax.map(lambda at: penalty.scaled(at[0]).value(at[1]), (narrow[0], trail.weights))
     return conclude(design, responses, trail, values.astype(strengths.dtype))
 
 
@@ -44,16 +45,17 @@ def conclude(
 ) -> Solution:
     """Restore the biases, in the penalties' precision: if that is wider, it adds no rounding."""
     dtype = penalties.dtype
-    weights, level = trail.point.weights, trail.point.level[..., 0].astype(dtype)
+    weights, level = trail.weights, trail.level[..., 0].astype(dtype)
     rates = responses.rates[:, 0].astype(dtype)
     expected = jnp.maximum(rates, NO_EVENTS)
     centred_bias = jnp.log(expected) - level
-    loss = expected - rates * centred_bias - jnp.sum(weights * responses.moments, axis=-1)
+    matched = jax.lax.map(lambda each: jnp.sum(each * responses.moments, axis=1), weights)
+    loss = expected - rates * centred_bias - matched
     bias = centred_bias - product(weights, design.centre).astype(dtype)
     status = jnp.where(trail.solved[..., 0], jnp.int32(Status.OK), jnp.int32(Status.MAX_ITERATIONS))
     status = jnp.where(jnp.isfinite(loss), status, jnp.int32(Status.BAD_VALUES))
     violation, iterations = trail.violation[..., 0].astype(dtype), trail.iterations[..., 0]
-    return Solution(weights.astype(dtype), bias, loss, penalties, violation, iterations, status)
+    return Solution(weights, bias, loss, penalties, violation, iterations, status)
 
 
 def finish_paths(
@@ -67,6 +69,7 @@ def finish_paths(
     solution: Solution,
 ) -> Solution:
     """Take over, one at a time, wherever `start_paths` ran out of patience."""
+    solution = dataclasses.replace(solution, weights=solution.weights.astype(design.columns.dtype))
     tolerances = design.tolerances(responses, jnp.asarray(tolerance, design.columns.dtype))
 
     def finish_one(state: tuple[Solution, Array]) -> tuple[Solution, Array]:

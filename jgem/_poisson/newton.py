@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float, Int, Real
 
-from jgem._poisson.likelihood import centred, expected_counts, product, weighted_scatter
-from jgem._poisson.penalty import Penalty
+from jgem._poisson.likelihood import expected_counts, product, weighted_scatter
+from jgem._poisson.penalty import Penalty, ratio
 from jgem._poisson.quadratic import minimise_quadratic
 from jgem._pytree import Array, pytree
 from jgem._status import Status
@@ -73,7 +73,11 @@ def solve(
     counts = jnp.where(observed, jnp.asarray(counts, dtype), 0)
     total = counts.sum()
     # About the events' own mean the drive is small where it matters, and so is its rounding.
-    design, centre = centred(jnp.asarray(design, dtype), observed, counts)
+    design = jnp.asarray(design, dtype)
+    first_row = design[jnp.argmax(observed)]  # from which a constant feature is exactly zero
+    design = jnp.where(observed[:, None], design - first_row, 0)
+    mean = ratio(product(counts, design), total)
+    design, centre = jnp.where(observed[:, None], design - mean, 0), first_row + mean
     reach = jnp.abs(design).max(axis=0)
     penalty = penalty.astype(dtype).restricted((reach != 0) & (total > 0))
     # Where rates vanish, so does the curvature. This keeps steps there finite, and is too small

@@ -1,17 +1,19 @@
 """What responses with one design have in common. Losses here are means over the exposure."""
 
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float, Real
+from jaxtyping import Float, Int, Real
 
-from jgem._poisson.likelihood import centred, product
+from jgem._poisson.likelihood import product
 from jgem._poisson.penalty import ratio
 from jgem._pytree import Array
 
 _ROWS_A_FEATURE = 2  # below this, a product with the correlations costs about a true gradient
-_FEW_WEIGHTS = 12  # in a row, up to which adding columns beats a product with all of them
+_CHUNKS = 16
+_SMALL = 2**19  # cells of a design that is not worth cutting into chunks
 _LEAST_VARIANCE = 0.05  # the share of a feature's variance that tilting is taken to leave
 _WELL_POSED = 0.1  # the curvature below which a small gradient no longer pins a weight
 
@@ -46,33 +48,43 @@ class SharedDesign(NamedTuple):
     skew: Float[Array, "feature"]
     correlation: Float[Array, "feature feature"] | None
 
-    def summarise(self, counts: Real[Array, "row response"]) -> Responses:
-        """Reduce counts. Rows without exposure are ignored."""
-        counts = jnp.where(self.shares[:, None] > 0, counts, 0).astype(self.columns.dtype)
-        rates = product(jnp.ones_like(self.shares), counts)[:, None]
-        return Responses(rates / self.duration, product(self.columns, counts).T / self.duration)
-
     def evaluate(self, responses: Responses, weights: Float[Array, "response feature"]) -> Point:
         """The gradient of the loss, with each bias at its best: two matrix products for all."""
-        if weights.shape[1] < 8 * _FEW_WEIGHTS:
-            relative = self._dense_rates(weights)
-        else:
-            few = jnp.count_nonzero(weights, axis=1).max() <= _FEW_WEIGHTS
-            relative = jax.lax.cond(few, self._sparse_rates, self._dense_rates, weights)
-        total = relative.sum(axis=1, keepdims=True)
-        gradient = product(relative, self.columns.T) * (responses.rates / total) - responses.moments
-        return Point(weights, gradient, jnp.log(total))
+        relative = jnp.exp(product(weights, self.columns)) * self.shares
+        return self._point(responses, weights, relative)
 
-    def _dense_rates(self, weights: Array) -> Float[Array, "response row"]:
-        return jnp.exp(product(weights, self.columns)) * self.shares
+    def evaluate_sparsely(
+        self, responses: Responses, guess: Point, places: Int[Array, "response few"], whole: Array
+    ) -> Point:
+        """`evaluate` at weights that are zero but in a few places, at a lower cost.
 
-    def _sparse_rates(self, weights: Array) -> Float[Array, "response row"]:
-        def one(row: tuple[Array, Array]) -> Array:
+        Unless the `whole` gradient is asked for, it stays as guessed in the other places.
+        """
+        at = jnp.arange(len(places))[:, None], places
+
+        def relative_rates(row: tuple[Array, Array]) -> Array:
             terms = (value * self.columns[place] for value, place in zip(*row, strict=True))
             return jnp.exp(sum(terms)) * self.shares
 
-        places = jax.lax.top_k((weights != 0).astype(jnp.float32), _FEW_WEIGHTS)[1]
-        return jax.lax.map(one, (jnp.take_along_axis(weights, places, axis=1), places))
+        def tilted_means(row: tuple[Array, Array]) -> tuple[Array, Array]:
+            relative = relative_rates(row)
+            sums = jnp.stack([product(self.columns[place], relative) for place in row[1]])
+            return sums / relative.sum(), relative.sum(keepdims=True)
+
+        def everywhere(rows: tuple[Array, Array]) -> Point:
+            return self._point(responses, guess.weights, jax.lax.map(relative_rates, rows))
+
+        def within(rows: tuple[Array, Array]) -> Point:
+            means, total = jax.lax.map(tilted_means, rows)
+            gradient = guess.gradient.at[at].set(responses.rates * means - responses.moments[at])
+            return Point(guess.weights, gradient, jnp.log(total))
+
+        return jax.lax.cond(whole, everywhere, within, (guess.weights[at], places))
+
+    def _point(self, responses: Responses, weights: Array, relative: Array) -> Point:
+        total = relative.sum(axis=1, keepdims=True)
+        gradient = product(relative, self.columns.T) * (responses.rates / total) - responses.moments
+        return Point(weights, gradient, jnp.log(total))
 
     def curvature(self, responses: Responses, point: Point) -> Float[Array, "response feature"]:
         """The Hessian's diagonal, nearly, at no cost.
@@ -80,7 +92,7 @@ class SharedDesign(NamedTuple):
         It is the rate times each feature's variance under the rows' fitted rates. That tilt moves
         the variance in step with the mean, which the gradient holds; for a Poisson feature, exactly.
         """
-        tilted_mean = ratio(point.gradient + responses.moments, responses.rates)
+        tilted_mean = (point.gradient + responses.moments) * ratio(1.0, responses.rates)
         stretch = jnp.maximum(1 + self.skew * tilted_mean, _LEAST_VARIANCE)
         curvature = responses.rates * self.variance * stretch
         return jnp.where(curvature > 0, curvature, 1)
@@ -106,17 +118,47 @@ class SharedDesign(NamedTuple):
         return 1.5 * jnp.finfo(self.columns.dtype).eps * size
 
 
-def share(design: Float[Array, "row feature"], exposure: Float[Array, "row"]) -> SharedDesign:
+def chunk_count(rows: int, features: int) -> int:
+    """How many equal runs of rows to work on in turn: fresh memory costs more than sums do."""
+    return math.gcd(rows, _CHUNKS) if rows * features > _SMALL else 1
+
+
+def share(
+    columns: Float[Array, "feature row"],
+    counts: Real[Array, "row response"],
+    exposure: Float[Array, "row"],
+) -> tuple[SharedDesign, Responses]:
     """Centre a design and take its moments, once for all responses and penalties."""
-    duration = exposure.sum()
-    shares = exposure / duration
-    rows, centre = centred(design, exposure > 0, exposure)
-    columns = rows.T
-    if design.shape[0] < _ROWS_A_FEATURE * design.shape[1]:
-        variance, correlation = product(columns**2, shares), None
-    else:
-        covariance = product(columns * shares, columns.T)
-        variance = jnp.diagonal(covariance)
-        correlation = ratio(covariance, jnp.outer(jnp.sqrt(variance), jnp.sqrt(variance)))
-    skew = ratio(ratio(jnp.sum(columns**3 * shares, axis=1), variance), variance)
-    return SharedDesign(columns, shares, duration, centre, variance, skew, correlation)
+    (features, rows), dtype = columns.shape, columns.dtype
+    duration, observed = exposure.sum(), exposure > 0
+    shares, size = exposure / duration, rows // chunk_count(rows, features)
+    tall = rows >= _ROWS_A_FEATURE * features
+    # Measured from an observed row, a constant feature is zero with no rounding.
+    first = columns[:, jnp.argmax(observed), None]
+
+    def chunk(array: Array, start: Array, axis: int = -1) -> Array:
+        return jax.lax.dynamic_slice_in_dim(array, start, size, axis)
+
+    def mean_part(start: Array) -> Array:
+        return product(chunk(columns, start) - first, chunk(shares, start))
+
+    starts = jnp.arange(0, rows, size, dtype=jnp.int32)
+    mean = jax.lax.map(mean_part, starts).sum(axis=0)
+
+    def centre_chunk(columns: Array, start: Array) -> tuple[Array, tuple[Array, ...]]:
+        seen, weights = chunk(observed, start), chunk(shares, start)
+        part = jnp.where(seen, chunk(columns, start) - first - mean[:, None], 0)
+        events = jnp.where(seen[:, None], chunk(counts, start, 0), 0).astype(dtype)
+        second = product(part * weights, part.T) if tall else product(part**2, weights)
+        totals = product(jnp.ones_like(weights), events)
+        sums = second, product(part**3, weights), totals, product(part, events)
+        return jax.lax.dynamic_update_slice_in_dim(columns, part, start, 1), sums
+
+    columns, sums = jax.lax.scan(centre_chunk, columns, starts)
+    second, third, totals, moments = (each.sum(axis=0) for each in sums)
+    variance = jnp.diagonal(second) if tall else second
+    spread, centre = jnp.sqrt(variance), first[:, 0] + mean
+    correlation = ratio(second, jnp.outer(spread, spread)) if tall else None
+    skew = ratio(ratio(third, variance), variance)
+    design = SharedDesign(columns, shares, duration, centre, variance, skew, correlation)
+    return design, Responses(totals[:, None] / duration, moments.T / duration)

@@ -31,7 +31,9 @@ def clusters(model: Model | Fit, count: int) -> tuple[tuple[Label, ...], ...]:
     np.fill_diagonal(affinity, 0)
     linked = np.flatnonzero(affinity.any(axis=1))
     if linked.size < count:
-        raise InputError(f"only {linked.size} nodes have edges to others: too few for {count} groups")
+        raise InputError(
+            f"only {linked.size} nodes have edges to others: too few for {count} groups"
+        )
     affinity = affinity[np.ix_(linked, linked)]
     # Adding the mean degree stops a stray pair from claiming a group (Qin & Rohe, 2013).
     degrees = affinity.sum(axis=1)

@@ -12,7 +12,7 @@ from jgem._errors import InputError
 from jgem._events.assemble import check_label_count
 from jgem._events.events import Label
 from jgem._events.names import listed
-from jgem._host import bucket, is_traced, namespace
+from jgem._host import bucket, is_traced, namespace, pad
 from jgem._limits import MAX_CELLS
 from jgem._pytree import Array, pytree, static
 from jgem._status import Status
@@ -77,13 +77,14 @@ class Counts:
         return (self.values.sum(axis=1, dtype=float) * (self.scored > 0)).sum()
 
     def for_kernel(self) -> Self:
-        """Without names, and on the host padded, so that similar counts share a compilation."""
+        """Without names, and padded, so that similar counts share a compilation."""
         bare = dataclasses.replace(self, labels=(), dated=False)
-        if is_traced(self):
-            return bare
-        # Time goes as the length, so the sizes lie closer together than powers of two.
-        spare = -len(self) % bucket(len(self) // 16, 32)
-        return bare._along_time(lambda x: np.pad(x, [(0, spare)] + [(0, 0)] * (x.ndim - 1)))
+        if not is_traced(self) and self.values.max() <= np.iinfo(np.uint8).max:
+            bare = dataclasses.replace(bare, values=self.values.astype(np.uint8, copy=False))
+        # Time goes as the length, so the sizes lie closer together than powers of two. The last 16
+        # keep the columns of the design from falling on the same lines of the cache.
+        spare = (16 - len(self)) % (16 if is_traced(self) else bucket(len(self) // 16, 32))
+        return bare._along_time(lambda array: pad(array.T, len(self) + spare, 0).T)
 
     def _along_time(self, change: Any) -> Self:
         fields = ("values", "exposure", "fresh", "covariates")

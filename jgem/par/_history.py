@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Bool, Float, Real
 
 from jgem._poisson.likelihood import product
+from jgem._poisson.shared import chunk_count
 from jgem._pytree import Array
 from jgem.par._counts import Counts
 
@@ -58,13 +59,27 @@ def memories(
     return jnp.stack(layers, axis=-1)
 
 
-def design_matrix(
+def design_columns(
     counts: Counts, decay: Array, clip: Array, lags: int, dtype: jnp.dtype
-) -> Float[Array, "time feature"]:
+) -> Float[Array, "feature time"]:
     """Each bin's features: the lags of the first parent, of the second, ..., then covariates."""
-    blank = jnp.zeros((counts.shape[1], lags), dtype)
-    past = memories(blank, counts.values, counts.fresh, decay, clip).reshape(len(counts), -1)
-    return jnp.concatenate([past, counts.covariates.astype(dtype)], axis=1)
+    bins, nodes = counts.shape
+    features = nodes * lags + counts.covariates.shape[1]
+    size = bins // chunk_count(bins, features)
+
+    def add_chunk(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        columns, first = state
+        values, fresh, covariates = (
+            jax.lax.dynamic_slice_in_dim(array, index * size, size)
+            for array in (counts.values, counts.fresh, counts.covariates)
+        )
+        memory = memories(first, values, fresh, decay, clip)
+        rows = jnp.concatenate([memory.reshape(size, -1), covariates.astype(dtype)], axis=1)
+        columns = jax.lax.dynamic_update_slice_in_dim(columns, rows.T, index * size, 1)
+        return columns, remember(memory[-1], values[-1], decay, clip)
+
+    blank = jnp.zeros((features, bins), dtype), jnp.zeros((nodes, lags), dtype)
+    return jax.lax.fori_loop(0, bins // size, add_chunk, blank)[0]
 
 
 def total_loss(counts: Counts, eta: Float[Array, "time node"]) -> Float[Array, ""]:

@@ -20,7 +20,7 @@ from jgem._poisson.together import take
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem.par._counts import Counts
-from jgem.par._history import design_matrix
+from jgem.par._history import design_columns
 
 
 class Goal(NamedTuple):
@@ -41,14 +41,16 @@ def prepare(
     counts: Counts, decay: Array, clip: Array, lags: int, dtype: jnp.dtype
 ) -> tuple[SharedDesign, Responses]:
     """The design that all nodes share, and what each node's likelihood needs of its counts."""
-    design = share(design_matrix(counts, decay, clip, lags, dtype), counts.scored.astype(dtype))
-    return design, design.summarise(counts.values)
+    columns = design_columns(counts, decay, clip, lags, dtype)
+    return share(columns, counts.values, counts.scored.astype(dtype))
 
 
 class HostProblem:
     """Solves on all cores, inside `full_precision`, with products in float32 where that is enough."""
 
-    def __init__(self, counts: Counts, decay: Array, clip: Array, lags: int, tolerance: float) -> None:
+    def __init__(
+        self, counts: Counts, decay: Array, clip: Array, lags: int, tolerance: float
+    ) -> None:
         self._counts, self._settings = counts, (decay, clip, lags)
         self._prepare(np.float32)
         if not np.asarray(_largest_margin(self.design, self.responses)) <= tolerance / 2:
@@ -57,7 +59,9 @@ class HostProblem:
     def solve(self, goal: Goal) -> Solution:
         """Follow the path for every node."""
         nodes = self._counts.shape[1]
-        groups = _deal(nodes, min(os.cpu_count() or 1, nodes) if jax.default_backend() == "cpu" else 1)
+        groups = _deal(
+            nodes, min(os.cpu_count() or 1, nodes) if jax.default_backend() == "cpu" else 1
+        )
 
         def start(chosen: np.ndarray) -> Solution:
             return _start(self.design, take(self.responses, chosen), *goal.of(chosen))
@@ -72,7 +76,12 @@ class HostProblem:
             if self.design.columns.dtype != np.float64:
                 self._prepare(np.float64)
             parts = list(on_all_cores(finish, zip(groups, parts, strict=True)))
-        return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=1)[:, :nodes], *parts)
+
+        def join(*pieces: np.ndarray) -> np.ndarray:
+            dtype = np.float64 if pieces[0].dtype.kind == "f" else None
+            return np.concatenate(pieces, axis=1, dtype=dtype)[:, :nodes]
+
+        return jax.tree.map(join, *parts)
 
     def _prepare(self, dtype: type) -> None:
         self.design: Any = None  # a design is large, so the old one goes first
@@ -126,7 +135,7 @@ def solve_nuclear(
     penalty, strengths = goal.penalty.astype(dtype), goal.strengths.astype(dtype)
     penalised = penalty.l1 > 0
     trail = solve_low_rank(design, responses, penalised, penalty.ridge, strengths, *goal[2:])
-    weights = trail.point.weights
+    weights = trail.weights
     norms = strengths * nuclear_norm(weights * penalised) / counts.shape[1]
     return conclude(design, responses, trail, penalty.scaled(0).value(weights) + norms[:, None])
 

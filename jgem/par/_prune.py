@@ -65,7 +65,9 @@ def prune(
         failing = tested & (evidence < threshold)
         stale = np.flatnonzero(failing.any(axis=1)).tolist()
         if not stale:
-            return Pruned(jax.tree.map(lambda *rows: np.stack(rows), *fits.values()), features, used)
+            return Pruned(
+                jax.tree.map(lambda *rows: np.stack(rows), *fits.values()), features, used
+            )
         for node in stale:
             used[node, _expendable(fits[node], failing[node], threshold)] = False
 

@@ -13,7 +13,7 @@ from jgem._poisson.likelihood import product
 from jgem._progress import track
 from jgem._pytree import Array
 from jgem.par._counts import Counts
-from jgem.par._history import design_matrix, total_loss
+from jgem.par._history import design_columns, total_loss
 from jgem.par._problem import Goal, HostProblem
 
 # In standard errors of a weight's gradient, so that one ladder suits nodes of any rate.
@@ -95,9 +95,9 @@ def _clips(counts: Counts) -> tuple[list[float], float]:
 def _losses(
     counts: Counts, decay: Array, clip: Array, lags: int, weights: Array, bias: Array
 ) -> Float[Array, "penalty"]:
-    design = design_matrix(counts, decay, clip, lags, weights.dtype)
+    columns = design_columns(counts, decay, clip, lags, weights.dtype)
 
     def loss(parameters: tuple[Array, Array]) -> Array:
-        return total_loss(counts, parameters[1] + product(design, parameters[0].T))
+        return total_loss(counts, parameters[1] + product(parameters[0], columns).T)
 
     return jax.lax.map(loss, (weights, bias))

@@ -13,13 +13,15 @@ _CELLS = 2**23  # in the finest matrix tried, unless there are more events than 
 _BINS_AN_EVENT = 16  # likewise, at most
 _LEAST_BINS = 128
 _LAGS = 4  # the bins that should span an effect, for a decay to follow its shape
+_SURPRISE = 8.0  # nats above the luckiest pair; chance gets that far once in a thousand widths
 
 
 def choose_width(events: Events) -> float:
-    """The width, among doublings, at which single nodes tell the most about the next few bins.
+    """The finest width, among doublings, at which the detail in the nodes' responses peaks.
 
+    Narrow bins can follow a slow effect through the decay, but wide bins lose a fast one for good.
     The widths are multiples of the clock step, or else shares of the duration, so the choice does
-    not depend on the unit. If nothing is told at any, a bin holds about an event of each node.
+    not depend on the unit. If none shows any detail, a bin holds about an event of each node.
     """
     duration, nodes, size = float(events.duration), len(events.labels), max(len(events), 1)
     most = max(min(max(_CELLS, size) / nodes, _BINS_AN_EVENT * size), _LEAST_BINS)
@@ -28,23 +30,27 @@ def choose_width(events: Events) -> float:
     finest = max(finest, 0) if events.resolution else finest
     coarsest = max(math.floor(math.log2(duration / _LEAST_BINS / unit)), finest)
     widths = [unit * 2.0**power for power in range(finest, coarsest + 1)]
-    widths.sort(key=lambda width: abs(math.log(width * size / (duration * nodes))))
-    return max(widths, key=lambda width: _information(bin_events(events, width)))
+    peak, chosen = 0.0, min(widths, key=lambda w: abs(math.log(w * size / (duration * nodes))))
+    for width in widths:
+        detail = _detail(bin_events(events, width))
+        if detail < peak:
+            break
+        if detail > 0:
+            peak, chosen = detail, width
+    return chosen
 
 
-def _information(counts: Counts) -> float:
-    """The log-likelihood gained, beyond chance, by knowing whether a parent was busy a lag ago."""
-    exposure = counts.scored
-    if not exposure.any():
-        return -math.inf
-    values = counts.values.astype(np.float32)
-    busy = (values > values.mean(axis=0, dtype=float)).astype(np.float32)
-    trial, chance, gain = np.cumsum(counts.fresh), math.log(_LAGS * values.shape[1] ** 2) + 2, 0.0
-    totals = values.sum(axis=0, dtype=float, where=exposure[:, None] > 0)
-    for lag in range(1, _LAGS + 1):
+def _detail(counts: Counts) -> float:
+    """The nats gained, beyond chance, by telling apart the first few lags after a busy parent."""
+    values, exposure = counts.values.astype(np.float32), counts.scored.astype(np.float32)
+    means, trial = values.mean(axis=0, dtype=float), np.cumsum(counts.fresh)
+    busy = (values > means).astype(np.float32)
+    seen, chances = np.zeros((_LAGS, means.size, means.size)), np.zeros((_LAGS, means.size, 1))
+    for row, lag in enumerate(range(1, _LAGS + 1)):
         before = busy[:-lag] * (trial[:-lag] == trial[lag:])[:, None]
-        seen = np.minimum(before.T @ values[lag:], totals)
-        expected = np.outer(exposure[lag:].astype(np.float32) @ before / exposure.sum(), totals)
-        gains = rel_entr(seen, expected) + rel_entr(totals - seen, totals - expected)
-        gain += np.sum(gains - chance, where=np.isfinite(gains) & (gains > chance))
-    return gain
+        seen[row], chances[row, :, 0] = before.T @ values[lag:], exposure[lag:] @ before
+    shares = np.divide(chances, chances.sum(axis=0), out=chances, where=chances > 0)
+    gains = rel_entr(seen, seen.sum(axis=0) * shares).sum(axis=0)
+    # Bursts inflate the gains by the child's variance over its mean.
+    gains *= np.divide(means, np.maximum(values.var(axis=0), means), out=0 * means, where=means > 0)
+    return float(np.maximum(gains - math.log(gains.size) - _SURPRISE, 0).sum())
