@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
 def check_size(events: int) -> None:
     """Refuse more events than the limit."""
     if events > MAX_EVENTS:
-        raise InputError(f"{events:,} events are more than the limit of {MAX_EVENTS:,}")
+        raise InputError(f"there are more events than the limit of {MAX_EVENTS:,}")
 
 
 def check_label_count(count: int, column: str | None) -> None:
@@ -86,9 +86,10 @@ def assemble(
         )
     sequence = None if groups is None else recoded(groups, names).codes
     sizes = np.array([values.size]) if sequence is None else np.bincount(sequence, None, len(names))
+    times = times._replace(values=values)
     starts, ends = _bounds(start, "start", names, times), _bounds(end, "end", names, times)
     if ends is not None:
-        _check_ends(times._replace(values=values), ends, sequence, rows, source)
+        _check_ends(times, ends, sequence, rows, source)
 
     codes = kinds.codes
     if (order := _order(values, sequence, len(names))) is not None:

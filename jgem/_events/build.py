@@ -30,8 +30,10 @@ def from_arrays(
         labels: Text or integers.
         sequences: The trial, case or device of each event. History never crosses sequences.
         start: The time after which events were observed, or a mapping from each sequence to its
-            own. Events at or before it are history. By default, each sequence's first event.
-        end: Likewise the last time observed. By default, each sequence's last event.
+            own. Events at or before it are history. By default, each sequence's first event;
+            `"first"` is the first event of the whole log.
+        end: Likewise the last time observed. By default, each sequence's last event; `"last"` is
+            the last of the whole log.
         resolution: The step of the recording clock, to which times are rounded, or 0 for
             continuous time. By default it is found from the times.
         drop_missing: Drop rows with an empty cell, and say so in `notes`, instead of refusing.
@@ -115,7 +117,7 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     ):
         # A trial in which nothing happened was still observed, and a mapping names it.
         options["start"] = {as_name(name): start for name, _ in outer}
-    return assemble(as_times(joined), kinds, groups, Source(describe), **options)
+    return assemble(as_times(joined, describe), kinds, groups, Source(describe), **options)
 
 
 def _entries(container: Any, what: str) -> list[tuple[Any, Any]]:

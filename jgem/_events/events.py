@@ -133,7 +133,7 @@ class Events:
         return self.origins[sequence] + elapsed * float(self.tick)
 
     def to_ticks(self, lags: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
-        """The whole ticks within each lag. A lag within rounding of a tick counts as reaching it."""
+        """The whole ticks within each lag. A lag within rounding of a tick reaches it."""
         xp = namespace(self, lags)
         dtype = self.ticks.dtype
         per_step = xp.maximum(self.step, 1)
@@ -159,7 +159,7 @@ class Events:
         if self.wide and jax.dtypes.canonicalize_dtype(self.ticks.dtype) != np.int64:
             raise InputError(
                 "these events need 64-bit ticks, which JAX has cut to 32: call this outside jit, "
-                "wrap the outermost call in jax.enable_x64(True), or read with a coarser resolution="
+                "wrap the outermost call in jax.enable_x64(True), or use a coarser resolution="
             )
         return self
 

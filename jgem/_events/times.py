@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from jaxtyping import Float
 from jgem._errors import InputError
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+OFFSETS = "offsets"
 
 
 class Times(NamedTuple):
@@ -21,7 +23,7 @@ class Times(NamedTuple):
         base: What was subtracted.
         scale: The values in one of the user's units, such as 1000 for dates in milliseconds.
         dated: Whether they are dates, counted from the Unix epoch.
-        zone: The dates' time zone; `"offsets"` if they carried only their offsets from UTC.
+        zone: The dates' time zone; `OFFSETS` if they carried only their offsets from UTC.
     """
 
     values: Float[np.ndarray, "row"]
@@ -32,6 +34,10 @@ class Times(NamedTuple):
 
     def place(self, moment: Any, what: str) -> float:
         """Where a number or a date that the user gave lies among the values."""
+        if isinstance(moment, str) and moment in ("first", "last"):
+            if not self.values.size:
+                raise InputError(f"there are no events, so {what} cannot be {moment!r}")
+            return float(self.values.min() if moment == "first" else self.values.max())
         if isinstance(moment, str | datetime.date | np.datetime64):
             from jgem._events.text import parse_moment
 
@@ -60,19 +66,27 @@ def as_fraction(amount: Any, what: str) -> Fraction:
     if isinstance(amount, int | np.integer):
         return Fraction(int(amount))
     try:
-        number = float(amount)
-    except (TypeError, ValueError):
+        number = float(Fraction(amount) if isinstance(amount, str) and "/" in amount else amount)
+    except (TypeError, ValueError, ArithmeticError):
         number = math.nan
     if not math.isfinite(number):
         raise InputError(f"{what} must be a finite number, not {amount!r}")
     return Fraction(repr(number))
 
 
-def as_times(column: Any) -> Times:
+def as_times(column: Any, row: Callable[[int], str] = "row {}".format) -> Times:
     """Read numbers, dates, durations, or any of them written as text."""
-    if isinstance(column, Times):
-        return column
-    array = np.asarray(column)
+    dtype = getattr(column, "dtype", getattr(column, "type", None))
+    if any(getattr(dtype, name, None) for name in ("tz", "time_zone")):  # NumPy would lose the zone
+        import pyarrow
+
+        from jgem._events.text import Style, parse_column
+
+        return parse_column(pyarrow.array(column), Style(), row)
+    try:
+        array = np.asarray(column)
+    except ValueError:
+        raise InputError("times must be one-dimensional; from_lists takes lists of lists") from None
     if array.ndim != 1:
         raise InputError(f"times must be one-dimensional, not of shape {array.shape}")
     if array.dtype.kind == "f":
@@ -82,9 +96,9 @@ def as_times(column: Any) -> Times:
     if array.dtype.kind in "mM":
         return from_datetimes(array)
     if array.dtype.kind in "OUST":
-        from jgem._events.text import parse_objects
+        from jgem._events.text import Style, from_objects, parse_column
 
-        return parse_objects(array)
+        return parse_column(from_objects(array.tolist()), Style(), row)
     raise InputError(f"times must be numbers or dates, not {array.dtype}")
 
 
@@ -99,14 +113,18 @@ def from_integers(integers: np.ndarray, missing: np.ndarray) -> Times:
 
 
 def from_datetimes(array: np.ndarray, zone: str | None = None) -> Times:
-    """Count dates or durations in the coarsest of seconds, ms, us and ns that is exact."""
-    unit = np.datetime_data(array.dtype)[0]
-    if unit not in PER_SECOND:
-        unit = "ns" if unit in ("ps", "fs", "as") else "s"
-    missing = np.isnat(array)
-    counts = np.where(missing, 0, array.astype(f"{array.dtype.kind}8[{unit}]").view(np.int64))
-    scale = PER_SECOND[unit]
-    while scale > 1 and np.array_equal((coarser := counts // 1000) * 1000, counts):
-        counts, scale = coarser, scale // 1000
-    times = from_integers(counts, missing)
+    """Count dates or durations in the coarsest unit that is exact."""
+    array = coarsest(array)
+    times = from_integers(array.view(np.int64), np.isnat(array))
+    scale = PER_SECOND[np.datetime_data(array.dtype)[0]]
     return times._replace(scale=scale, dated=array.dtype.kind == "M", zone=zone)
+
+
+def coarsest(array: np.ndarray) -> np.ndarray:
+    """Dates or durations in the first of seconds, ms, us and ns that holds them all."""
+    for unit in PER_SECOND:
+        dtype = f"{array.dtype.kind}8[{unit}]"
+        parts = array[:99], array
+        if all(np.array_equal(part.astype(dtype), part, equal_nan=True) for part in parts):
+            break
+    return array.astype(dtype, copy=False)

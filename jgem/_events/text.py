@@ -1,0 +1,138 @@
+"""Times that are written as text, or held in Arrow arrays or Python objects."""
+
+import datetime
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jgem._errors import InputError
+from jgem._events.cells import Cells, as_numpy, whole
+from jgem._events.dates import formatted_dates, iso_dates, written_dates
+from jgem._events.names import as_name
+from jgem._events.numbers import LOOKS_LIKE_ONE, check_unambiguous, plain_numbers, written_numbers
+from jgem._events.times import OFFSETS, Times, as_fraction, as_times, from_datetimes
+
+EMPTY = r"(?i:|nan?|nat|#?n/a|null|none|<na>)"
+
+
+class Style(NamedTuple):
+    """What is known of how times are written.
+
+    Attributes:
+        time_format: The user's `strptime` layout.
+        decimal: The user's decimal mark.
+        commas_likely: Whether the file is of a kind that often has decimal commas.
+    """
+
+    time_format: str | None = None
+    decimal: str | None = None
+    commas_likely: bool = False
+
+
+def parse_column(column: Any, style: Style, row: Callable[[int], str]) -> Times:
+    """Read an Arrow column of any type that can hold times."""
+    if style.decimal not in (None, ".", ","):
+        raise InputError(f"decimal= must be '.' or ',', not {style.decimal!r}")
+    array = whole(column)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if array.null_count == len(array):
+        return Times(np.full(len(array), np.nan))
+    if array.null_count:
+        return _with_gaps(array, as_numpy(array.is_valid()), style, row)
+    kind = array.type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
+        return from_datetimes(array.to_numpy(zero_copy_only=False), getattr(kind, "tz", None))
+    if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not style.time_format:
+        return as_times(as_numpy(array))
+    if pa.types.is_decimal(kind):
+        style = Style(decimal=".")
+    return _parse_text(Cells(as_text(array), row), style)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """A column of times as text, without spaces at either end."""
+    try:
+        return pc.utf8_trim_whitespace(array.cast(pa.large_string()))
+    except pa.ArrowException:
+        raise InputError(f"times must be numbers or dates, not {array.type}") from None
+
+
+def from_objects(values: Any) -> pa.Array:
+    """Python objects as Arrow text, which keeps every digit and offset, or as durations."""
+    if any(isinstance(value, datetime.timedelta) for value in values):
+        try:
+            return pa.array(values, pa.duration("ns"), from_pandas=True)
+        except pa.ArrowException:
+            raise InputError("the times mix durations with other values") from None
+    text = [value.decode("latin-1") if isinstance(value, bytes) else str(value) for value in values]
+    return pa.array(text, pa.large_string())
+
+
+def parse_moment(moment: Any, times: Times, what: str) -> Fraction:
+    """The user's `start` or `end`: a number, or a date in seconds from the epoch."""
+    if as_name(moment) is None:
+        raise InputError(f"{what} is empty")
+    cells = Cells(as_text(from_objects([moment])), lambda _: what)
+    if plain_numbers(cells) is not None:
+        return as_fraction(moment, what)
+    if not times.dated:
+        raise InputError(f"{what} must be a number, as the times are, not {moment!r}")
+    date = iso_dates(cells) or written_dates(cells)
+    seconds = Fraction(date.base, date.scale)
+    if date.zone and not times.zone:
+        raise InputError(f"{what} has a time zone, but the times have none")
+    if date.zone or not times.zone:
+        return seconds
+    if times.zone == OFFSETS:
+        raise InputError(f"the times have offsets from UTC, so {what} needs one too")
+    local = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=int(seconds))
+    if times.zone[0] in "+-":
+        offset = datetime.datetime.strptime(times.zone, "%z").utcoffset()
+    else:
+        offset = ZoneInfo(times.zone).utcoffset(local)
+    return seconds - as_fraction(offset, what)
+
+
+def _parse_text(cells: Cells, style: Style) -> Times:
+    if (times := _parse_plain(cells, style)) is not None:
+        return times
+    if (empty := cells.match(EMPTY)).any():
+        return _with_gaps(cells.text, ~empty, style, cells.row)
+    if not pc.all(pc.string_is_ascii(cells.text)).as_py():
+        # Full-width digits, no-break spaces and the typographic minus.
+        cells = cells._replace(text=pc.utf8_normalize(cells.text, "NFKC")).replace("\u2212", "-")
+        if (times := _parse_plain(cells, style)) is not None:
+            return times
+    if style.time_format:
+        return formatted_dates(cells, style.time_format)
+    if cells.head().match(LOOKS_LIKE_ONE).mean() >= 0.5:
+        return written_numbers(cells, style.decimal)
+    return written_dates(cells)
+
+
+def _parse_plain(cells: Cells, style: Style) -> Times | None:
+    """The quick way, for what programs write."""
+    if style.time_format:
+        return None
+    if style.decimal != "," and (numbers := plain_numbers(cells)) is not None:
+        if style.decimal is None:
+            check_unambiguous(cells, style.commas_likely)
+        return numbers
+    return iso_dates(cells)
+
+
+def _with_gaps(
+    array: pa.Array, present: np.ndarray, style: Style, row: Callable[[int], str]
+) -> Times:
+    """Read the cells that are present, and give the others NaN."""
+    rows = np.flatnonzero(present)
+    times = parse_column(array.take(rows), style, lambda at: row(int(rows[at])))
+    values = np.full(present.size, np.nan, times.values.dtype)
+    values[rows] = times.values
+    return times._replace(values=values)

@@ -1,0 +1,159 @@
+"""Read the chosen columns of a CSV file as text, losing no row without a word."""
+
+import csv
+import functools
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jgem._errors import InputError
+from jgem._events.assemble import check_size
+from jgem._events.cells import as_numpy
+from jgem._files.columns import Wanted
+from jgem._files.header import Header, find_header
+from jgem._files.tables import Table
+
+HEAD = 100_000  # characters in which the header must lie; under the csv module's limit on a cell
+BLOCK = 1 << 22  # bytes parsed at a time, and so the most in a row
+
+
+def read_delimited(opened: Callable[[], Any], encoding: str, wanted: Wanted) -> Table:
+    """Read from a binary stream that can be opened again. Rows count as in a spreadsheet."""
+
+    def text() -> io.TextIOWrapper:
+        return io.TextIOWrapper(opened(), encoding, newline="")
+
+    with text() as file:
+        header = find_header(file.read(HEAD).removeprefix("\ufeff"), wanted)
+    chosen = wanted.choose(header.names)
+    body = _Body(header, sorted(chosen.used))
+    try:
+        body.read(opened(), encoding)
+    except pa.ArrowInvalid as error:
+        _check_quotes(text, header)
+        raise InputError(body.problem or f"this is not a CSV file: {error}"[:200]) from None
+    if body.has_line_breaks:
+        _check_quotes(text, header)
+    table, numbers = body.finish()
+    skipped = {"above the header": header.rows - 1, "of comment": body.comments}
+    return Table(
+        header.names,
+        chosen,
+        dict(zip(body.used, table.columns, strict=True)),
+        lambda at: f"row {numbers[at]}",
+        tuple(f"skipped rows {what}: {count:,}" for what, count in skipped.items() if count),
+        header.separator,
+    )
+
+
+class _Body:
+    """The rows from the header on, which is row 0.
+
+    Arrow parses those of the header's width, and hands over the others.
+    """
+
+    def __init__(self, header: Header, used: list[int]) -> None:
+        self.header, self.used = header, used
+        self.schema = pa.schema([(str(at), pa.large_string()) for at in range(len(header.names))])
+        self.batches: list[pa.RecordBatch] = []
+        self.filled = [np.zeros(0, bool)]  # for each batch, which rows are not blank
+        self.odd: list[int] = []  # the numbers of the rows of another width
+        self.mended: dict[int, list[str]] = {}  # the used cells of those that hold an event
+        self.comments = 0
+        self.has_line_breaks = False
+        self.problem = ""
+
+    def read(self, stream: Any, encoding: str) -> None:
+        """Parse a block at a time, and keep only the used columns."""
+        reader = pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                column_names=self.schema.names,
+                skip_rows=self.header.lines_above,
+                encoding=encoding,
+                block_size=BLOCK,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._mend,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=self.schema),
+        )
+        count = -1
+        for batch in reader:
+            filled = _is_filled(batch.column(self.used[0]))
+            if not filled.all():
+                filled = functools.reduce(np.logical_or, map(_is_filled, batch.columns))
+            count += np.count_nonzero(filled)
+            check_size(count + len(self.mended))
+            self.has_line_breaks |= any(map(_has_line_break, batch.columns))
+            self.batches.append(batch.select(self.used))
+            self.filled.append(filled)
+
+    def finish(self) -> tuple[pa.Table, np.ndarray]:
+        """The rows that are not blank, in order, and the number of each."""
+        schema = pa.schema([self.schema.field(at) for at in self.used])
+        table, filled = pa.Table.from_batches(self.batches, schema), np.concatenate(self.filled)
+        every = np.arange(filled.size + len(self.odd))
+        numbers = np.delete(every, self.odd)[filled]
+        table = table if filled.all() else table.filter(filled)
+        if self.mended:
+            cells = [list(column) for column in zip(*self.mended.values(), strict=True)]
+            numbers = np.concatenate([numbers, list(self.mended)])
+            order = np.argsort(numbers, kind="stable")
+            table = pa.concat_tables([table, pa.table(cells, schema=schema)]).take(order)
+            numbers = numbers[order]
+        return table[1:], numbers[1:] + self.header.rows
+
+    def _mend(self, row: Any) -> str:
+        """Keep a row that only lacks cells at its end, or has empty ones to spare."""
+        width, number = len(self.schema), row.number - 1 - self.header.lines_above
+        self.odd.append(number)
+        if number and row.text.startswith(("# ", "```")):
+            self.comments += 1
+            return "skip"
+        try:
+            [cells] = csv.reader(
+                [row.text], delimiter=self.header.separator, skipinitialspace=True, strict=True
+            )
+        except (csv.Error, ValueError):
+            return "error"
+        if "".join(cells[width:]).strip():
+            self.problem = (
+                f"row {number + self.header.rows} has {len(cells)} cells but the header has "
+                f"{width}; a cell that holds {self.header.separator!r} needs quotes"
+            )
+            return "error"
+        if "".join(cells).strip():
+            self.mended[number] = [cells[at] if at < len(cells) else "" for at in self.used]
+        return "skip"
+
+
+def _is_filled(column: pa.Array) -> np.ndarray:
+    return (as_numpy(pc.binary_length(column)) > 0) & ~as_numpy(pc.ascii_is_space(column))
+
+
+def _has_line_break(column: pa.Array) -> bool:
+    data = bytes(column.buffers()[2] or b"")
+    return b"\n" in data or b"\r" in data
+
+
+def _check_quotes(text: Callable[[], io.TextIOWrapper], header: Header) -> None:
+    """Refuse a stray quote, which Arrow would let swallow the rows after it."""
+    with text() as file:
+        for _ in range(header.lines_above):
+            file.readline()
+        number = header.rows
+        try:
+            for _ in csv.reader(file, delimiter=header.separator, strict=True):
+                number += 1
+        except csv.Error as error:
+            raise InputError(f"a quote in row {number} is not closed: {error}") from None

@@ -1,0 +1,208 @@
+"""Edges and events out: to data frames, CSV, Parquet and networkx."""
+
+import csv
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+
+from jgem._errors import InputError
+from jgem._events.events import Events, Label
+from jgem._events.times import coarsest
+from jgem._files.atomic import replacing
+from jgem._files.read import JSON, PARQUET, UNSUPPORTED, format_of
+from jgem._files.spelling import escape
+from jgem._model import Edge, Fit, Model
+from jgem._verbs.edges import edges
+
+if TYPE_CHECKING:
+    import networkx
+    import pandas
+
+Target = str | os.PathLike[str] | TextIO
+EDGE_COLUMNS = ("parent", "child", "windows", "effect", "effect_low", "effect_high", "evidence")
+CHUNK = 1 << 16
+
+
+def edges_to_frame(model: Model | Fit, *, by_window: bool = False) -> "pandas.DataFrame":
+    """A pandas frame with a row for each edge, strongest first, or for each window of each edge.
+
+    The columns are `parent`, `child`, `windows` (as text), `effect` (a log rate ratio), its 95%
+    interval `effect_low` and `effect_high`, and the edge's `evidence`. With `by_window`, the
+    numbers `lag_low` and `lag_high` take the place of `windows`.
+
+    Example:
+        >>> from jgem import tgem
+        >>> model = tgem.model(tgem.structure({"B": {"A": [2]}}), {"A": 1, "B": [1, 3]})
+        >>> edges_to_frame(model).iloc[0, :3].tolist()
+        ['A', 'B', '(0, 2]']
+    """
+    import pandas
+
+    names, rows = _edge_table(model, by_window)
+    return pandas.DataFrame(rows, columns=names).astype(dict.fromkeys(names[3:], float))
+
+
+def write_edges(model: Model | Fit, target: Target, *, by_window: bool = False) -> None:
+    """Write `edges_to_frame` to a CSV or `.parquet` file, or as CSV to an open text stream.
+
+    In CSV, a label that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
+    if _is_parquet(target):
+        return _write_parquet(edges_to_frame(model, by_window=by_window), target)
+    names, rows = _edge_table(model, by_window)
+    with _csv_writer(target) as writer:
+        writer.writerow(names)
+        writer.writerows((escape(parent), escape(child), *rest) for parent, child, *rest in rows)
+    return None
+
+
+def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
+    """A graph with a node for each label, and an arrow from each parent to its child.
+
+    An arrow has the columns of `edges_to_frame` that are known, and `weight`, the size of its
+    effect. All are text or numbers, so networkx can write the graph as GraphML or GEXF.
+
+    Example:
+        >>> from jgem import tgem
+        >>> model = tgem.model(tgem.structure({"B": {"A": [2]}}), {"A": 1, "B": [1, 3]})
+        >>> list(to_networkx(model).successors("A"))
+        ['B']
+    """
+    import networkx
+
+    graph = networkx.DiGraph()
+    graph.add_nodes_from((model.model if isinstance(model, Fit) else model).labels)
+    names, rows = _edge_table(model, by_window=False)
+    for parent, child, *rest in rows:
+        known = {name: cell for name, cell in zip(names[2:], rest, strict=True) if cell is not None}
+        graph.add_edge(parent, child, weight=abs(known["effect"]), **known)
+    return graph
+
+
+def events_to_frame(events: Events) -> "pandas.DataFrame":
+    """A pandas frame of `time`, `label` and, if there are sequences, `sequence`.
+
+    It has every event, history included, but not the observation windows. Dates have no zone:
+    they are in UTC if they were read with one.
+
+    Example:
+        >>> import jgem
+        >>> events_to_frame(jgem.from_lists({"A": [0.1, 0.3], "B": [0.2]})).time.tolist()
+        [0.1, 0.2, 0.3]
+    """
+    import pandas
+
+    times, named = _event_columns(events)
+    columns = {key: pandas.Index(list(names))[codes] for key, (codes, names) in named.items()}
+    return pandas.DataFrame({"time": times, **columns})
+
+
+def write_events(events: Events, target: Target) -> None:
+    """Write `events_to_frame` to a CSV or `.parquet` file, or as CSV to an open text stream.
+
+    Names are kept as text as in `write_edges`, and `read_events` gives them back as they were.
+    """
+    if _is_parquet(target):
+        return _write_parquet(events_to_frame(events), target)
+    times, named = _event_columns(events)
+    spelled = [(codes, np.array([*map(escape, names)], object)) for codes, names in named.values()]
+    with _csv_writer(target) as writer:
+        writer.writerow(["time", *named])
+        for first in range(0, times.size, CHUNK):
+            part = slice(first, first + CHUNK)
+            moments = np.datetime_as_string(times[part]) if events.dated else times[part]
+            others = (names[codes[part]] for codes, names in spelled)
+            writer.writerows(zip(moments.tolist(), *others, strict=True))
+    return None
+
+
+def _edge_table(model: Model | Fit, by_window: bool) -> tuple[list[str], list[tuple[Any, ...]]]:
+    names = list(EDGE_COLUMNS)
+    if by_window:
+        names[2:3] = "lag_low", "lag_high"
+    return names, [row for edge in edges(model) for row in _edge_rows(edge, by_window)]
+
+
+def _edge_rows(edge: Edge, by_window: bool) -> Iterator[tuple[Any, ...]]:
+    unknown = (None, None)
+    if by_window:
+        for at, window in enumerate(edge.windows):
+            interval = edge.intervals[at] if edge.intervals else unknown
+            yield edge.parent, edge.child, *window, edge.effects[at], *interval, edge.evidence
+    else:
+        windows = " ".join(f"({low:.12g}, {high:.12g}]" for low, high in edge.windows)
+        interval = edge.interval or unknown
+        yield edge.parent, edge.child, windows, edge.effect, *interval, edge.evidence
+
+
+def _event_columns(
+    events: Events,
+) -> tuple[np.ndarray, dict[str, tuple[np.ndarray, tuple[Label, ...]]]]:
+    """The times, and the codes and names of each other column."""
+    if not isinstance(events, Events):
+        raise InputError(f"expected Events, not {type(events).__name__}")
+    if events.ticks.ndim != 1:
+        raise InputError("these events are a batch: unstack them first")
+    events = events.trimmed()
+    named = {"label": (np.asarray(events.codes), events.labels)}
+    if events.sequences or events.ends.size > 1:
+        names = events.sequences or tuple(range(events.ends.size))
+        named["sequence"] = events.sequence_codes, names
+    return _dates(events) if events.dated else _numbers(events), named
+
+
+def _numbers(events: Events) -> np.ndarray:
+    """The times with the fewest decimals that are the same but for a float's rounding."""
+    times = events.times
+    slack = 2 * np.spacing(max(np.abs(times).max(initial=0), np.abs(events.origins).max()))
+    for decimals in range(16):
+        if slack * 10**decimals > 1:
+            break
+        if all(
+            np.all(np.abs(part.round(decimals) - part) <= slack) for part in (times[:99], times)
+        ):
+            return times.round(decimals) if decimals else times.round().astype(np.int64)
+    return times
+
+
+def _dates(events: Events) -> np.ndarray:
+    """Count from each sequence's first event: float seconds since 1970 only hold microseconds."""
+    ticks, tick = np.asarray(events.ticks), float(events.tick)
+    heads = np.searchsorted(ticks, events.floors, side="right")[events.sequence_codes]
+    elapsed = (ticks - ticks[heads]) * tick
+    firsts = np.rint(events.times[heads] * 1e6).astype("M8[us]")
+    fine = (events.resolution or tick) < 1e-6 and elapsed.max(initial=0) * 1e9 < 2**53
+    return coarsest(
+        firsts + np.rint(elapsed * (1e9 if fine else 1e6)).astype("m8[ns]" if fine else "m8[us]")
+    )
+
+
+def _is_parquet(target: Target) -> bool:
+    form = format_of(Path(target)) if isinstance(target, str | os.PathLike) else ""
+    if form in JSON + UNSUPPORTED:
+        raise InputError(f"{form} files are not written: name a .csv, .csv.gz or .parquet file")
+    return form in PARQUET
+
+
+def _write_parquet(frame: "pandas.DataFrame", target: Any) -> None:
+    with replacing(target) as path:
+        frame.to_parquet(path, index=False)
+
+
+@contextmanager
+def _csv_writer(target: Target) -> Iterator[Any]:
+    """Write to a stream, or to a file that is compressed as its name says and replaced whole."""
+    if not isinstance(target, str | os.PathLike):
+        yield csv.writer(target, lineterminator="\n")
+        return
+    with (
+        replacing(target) as path,
+        io.TextIOWrapper(pa.output_stream(path), "utf-8", newline="") as file,
+    ):
+        yield csv.writer(file, delimiter="\t" if format_of(path) == ".tsv" else ",")
