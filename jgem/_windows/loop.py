@@ -57,7 +57,23 @@ def _in_lockstep(running: Callable, step: Callable, fixed: Any, state: Any) -> A
         return jax.tree.map(functools.partial(jnp.where, condition(value)), body(value), value)
 
     body = functools.partial(step, fixed, repeat=once)
-    return lax.while_loop(lambda state: _in_any_member(running(fixed, state)), body, state)
+    return while_any(functools.partial(running, fixed), body, state)
+
+
+def while_any(condition: Callable, body: Callable, value: Any) -> Any:
+    """`lax.while_loop` for a body that does no harm to a member of a batch that has finished."""
+    return lax.while_loop(lambda value: _in_any_member(condition(value)), body, value)
+
+
+def get(array: Array, index: Array) -> Array:
+    """`array[index]`, as a slice and not a gather."""
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def put(array: Array, index: Array, value: Array) -> Array:
+    """`array.at[index].set(value)`, without a scatter."""
+    value = value.astype(array.dtype)
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
 
 
 @custom_vmap

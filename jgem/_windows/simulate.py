@@ -8,8 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, never, split_origins
@@ -17,6 +16,7 @@ from jgem._host import bucket, is_traced, pad, traceable
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows import gillespie
+from jgem._windows.arrivals import empty_timeline, in_narrowest_ticks, own_key, tick_bits
 from jgem._windows.gillespie import Moment, Rule
 from jgem._windows.loop import run_while
 from jgem._windows.windows import UNUSED, Windows
@@ -57,12 +57,7 @@ def simulate_windows(
     """
     past = _recall(history, windows, len(labels))
     run = functools.partial(_run, key, windows, rule, duration, past, len(labels), max_events)
-    if is_traced(key, windows, rule, duration, past):
-        events = run(jax.dtypes.canonicalize_dtype(np.int64))
-    else:  # narrow ticks where they serve, so that the events can enter a 32-bit jit
-        events = run(np.dtype(np.int32))
-        if np.asarray(events.status) == Status.COARSE_TICKS:
-            events = run(np.dtype(np.int64))
+    events = in_narrowest_ticks(run, is_traced(key, windows, rule, duration, past))
     return dataclasses.replace(events, labels=tuple(labels), dated=dated)
 
 
@@ -109,64 +104,26 @@ def _run(
         gillespie.along_ends(lags, 0),
         rule,
         timeline,
-        jax.random.wrap_key_data(jax.random.bits(key, (2,), np.uint32), impl="threefry2x32"),
+        own_key(key),
     )
     # Padding in the history becomes events so old that they have left every window.
     ticks = jnp.where(past.codes < n_labels, -timeline.to_ticks(past.ages), -never(dtype))
     state = gillespie.start(setting, ticks, past.codes, max_events)
-    state = run_while(gillespie.running, gillespie.step, setting, state)
+    step = functools.partial(gillespie.step, past.codes.size)
+    present, log, *_ = run_while(gillespie.running, step, setting, state)
 
-    new = slice(past.codes.size, past.codes.size + max_events)
-    ticks, codes, end = state.ticks[new], state.codes[new], timeline.ends[0]
-    tied = (ticks[1:] == ticks[:-1]) & (codes[1:] < n_labels)
+    coarse = log.ties > _CHANCE_TIES + log.size // _EVENTS_PER_TIE
+    log = log._replace(status=jnp.where(coarse, Status.COARSE_TICKS, log.status))
+    events, end = log.on(timeline, present.spell, past.codes.size), timeline.ends[0]
     rounded = (lags * timeline.tick != jnp.stack([windows.lo, windows.hi])).any(axis=0)
     narrow = rounded & (lags[1] - lags[0] < _LEAST_WIDTH) & (lags[0] < end)
-    coarse = tied.sum() > _CHANCE_TIES + state.size // _EVENTS_PER_TIE
-    # Events too dense even for 64-bit ticks can only come from rates that ran away.
-    status = jnp.where(
-        coarse, Status.RUNAWAY if timeline.wide else Status.COARSE_TICKS, state.status
-    )
-    status = jnp.where(narrow.any() | (end < _LEAST_WIDTH), Status.COARSE_TICKS, status)
+    status = jnp.where(narrow.any() | (end < _LEAST_WIDTH), Status.COARSE_TICKS, events.status)
     status = jnp.where((duration > 0) & jnp.isfinite(duration), status, Status.BAD_VALUES)
-    return dataclasses.replace(
-        timeline,
-        ticks=ticks,
-        codes=_sort_ties(codes, tied & ~coarse),
-        ends=jnp.maximum(ticks.max(where=codes < n_labels, initial=1), state.present.now)[None],
-        status=status.astype(np.int32),
-    )
+    return dataclasses.replace(events, status=status.astype(np.int32))
 
 
 def _timeline(duration: Array, reach: Array, origin_parts: Array, dtype: np.dtype) -> Events:
     """The finest power-of-two tick that spans the duration, and the history within reach."""
-    wide = dtype == np.int64
     span = jnp.maximum(duration, reach).astype(float) * (1 + 2**-20)
-    tick = jnp.ldexp(1.0, jnp.frexp(span)[1] - (48 if wide else 30)).astype(float)
-    return Events(
-        ticks=jnp.zeros(0, dtype),
-        codes=jnp.zeros(0, np.int32),
-        starts=jnp.zeros(1, dtype),
-        ends=jnp.floor(duration / tick).astype(dtype)[None],
-        origin_parts=origin_parts,
-        tick=tick,
-        step=jnp.zeros((), dtype),
-        status=jnp.zeros((), np.int32),
-        labels=(),
-        wide=wide,
-    )
-
-
-def _sort_ties(codes: Int[Array, "event"], tied: Bool[Array, "pair"]) -> Int[Array, "event"]:
-    """Order simultaneous events by code. Ties are few, so swapping neighbours beats a sort."""
-
-    def disordered(codes: Array) -> Array:
-        return tied & (codes[:-1] > codes[1:])
-
-    def swap(codes: Array) -> Array:
-        pairs = jnp.pad(disordered(codes), 1)
-        pairs &= ~jnp.roll(pairs, 1)  # no event takes part in two swaps
-        return jnp.where(
-            pairs[1:], jnp.roll(codes, -1), jnp.where(pairs[:-1], jnp.roll(codes, 1), codes)
-        )
-
-    return lax.while_loop(lambda codes: disordered(codes).any(), swap, codes)
+    tick = jnp.ldexp(1.0, jnp.frexp(span)[1] - tick_bits(dtype)).astype(float)
+    return empty_timeline(jnp.floor(duration / tick).astype(dtype), tick, origin_parts)

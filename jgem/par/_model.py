@@ -19,14 +19,14 @@ from jgem._pytree import Array, pytree, static
 from jgem.par import _sweep
 from jgem.par._binning import Grid, lay_grid
 from jgem.par._counts import check_cells
-from jgem.par._draw import draw_events
+from jgem.par._draw_events import draw_events
 from jgem.par._history import Dynamics
 from jgem.par._inputs import as_floats, as_memory, as_width, sorted_labels
 
 DECAY, CLIP = 0.25, 6  # the defaults, which are the slides' own examples
 _FADED = 0.05  # an edge's last window ends where its effect has decayed to this share
 _RATES_AT_ONCE = 2**24
-_NARROW_BINS = 2**20  # up to which 32-bit ticks leave a thousand in each bin
+_FORGOTTEN = 2.0**-60  # the share of an effect that is lost in rounding
 
 
 @pytree
@@ -61,6 +61,13 @@ class Model:
     labels: tuple[Label, ...] = static(default=())
     lags: int = static(default=1)
     dated: bool = static(default=False)
+
+    @property
+    def memory(self) -> Float[Array, ""]:
+        """The lag beyond which an event's effect is lost in rounding."""
+        xp = namespace(self.decay)
+        fading = math.log(_FORGOTTEN) / xp.log(xp.maximum(self.decay, _FORGOTTEN))
+        return (self.lags + 1 + fading) * self.width
 
     def dynamics(self) -> Dynamics:
         """The numbers that the kernels need, in one precision."""
@@ -133,19 +140,20 @@ class Model:
     def simulate(
         self, key: Array, duration: float, max_events: int, history: Events | None = None
     ) -> Events:
-        """Draw counts, and spread their events evenly. Bins are laid from the end of `history`."""
+        """Draw events at each bin's rates. Bins are laid from the end of `history`."""
         self._refuse_covariates()
-        dynamics, dtype = self.dynamics(), jax.dtypes.canonicalize_dtype(np.int64)
+        dynamics = self.dynamics()
         if not is_traced(duration, self.width):
             check_cells(duration / self.width, len(self.labels))
-            dtype = np.dtype(np.int32) if duration / self.width < _NARROW_BINS else dtype
         memory, origin = dynamics.blank(), np.zeros((3, 1), np.float32)
         if history is not None:
             if history.checked().ends.size != 1:
                 raise InputError("the history must be a single sequence")
-            past = dataclasses.replace(history, starts=history.ends)
-            memory, origin = _sweep.first_memory(dynamics, self._grid(past)), _end_parts(history)
-        events = draw_events(key, dynamics, memory, self.width, duration, origin, max_events, dtype)
+            past = self._grid(dataclasses.replace(history, starts=history.ends))
+            oldest = namespace(self, past).maximum(past.lowest, -self.memory / self.width)
+            past = past._replace(lowest=oldest.astype(past.lowest.dtype))
+            memory, origin = _sweep.first_memory(dynamics, past), _end_parts(history)
+        events = draw_events(key, dynamics, memory, self.width, duration, origin, max_events)
         return dataclasses.replace(events, labels=self.labels, dated=self.dated)
 
     def _grid(self, events: Events, *others: Array) -> Grid:
@@ -186,8 +194,9 @@ def model(
         covariate_weights: [child, covariate].
 
     Example:
-        >>> [(edge.parent, edge.child, edge.effect) for edge in model([[0, 0], [0.3, 0]], 0).edges()]
-        [(0, 1, 0.3)]
+        >>> (edge,) = model([[0, 0], [0.3, 0]], 0).edges()
+        >>> edge.parent, edge.child, edge.effect
+        (0, 1, 0.3)
     """
     weights = as_floats(weights, "weights", None)
     if weights.ndim not in (2, 3) or weights.shape[0] != weights.shape[1] or not weights.size:

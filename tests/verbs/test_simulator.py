@@ -11,6 +11,7 @@ from scipy import stats
 
 import jgem
 from jgem._events.events import never
+from jgem._events.split import with_window
 from jgem._host import to_numpy
 from jgem._status import Status
 from jgem._windows import loop
@@ -218,3 +219,33 @@ def test_it_lowers_for_accelerators(platform):
     with jax.enable_x64(False):
         text = jax.export.export(batch_of, platforms=[platform])(CYCLE, TABLE, 1.0).mlir_module()
     assert not any(word in text for word in ("xf64", "<f64", "callback", "xla_cpu"))
+
+
+@pytest.mark.parametrize(("decay", "clip"), [(0.6, 1.5), (0, None)])
+def test_an_autoregression_with_lags_fires_at_the_rates_that_it_scores(decay, clip):
+    weights = np.random.default_rng(0).uniform(-0.5, 0.1, (3, 3, 2))
+    model = jgem.par.model(weights, 1.0, decay, clip, labels=LABELS)
+    events = jgem.simulate(0, model, 6000.5)
+    assert jgem.goodness_of_fit(model, events).p_value > ALARM
+    counts = np.asarray(jgem.bin_events(events, 1).values)[:6000]
+    means = jgem.intensity(model, events, np.arange(6000) + 0.5)
+    for lag in (1, 2, 3):  # the residuals owe nothing to any parent at any lag
+        past = counts[:-lag].astype(float)
+        scores = past.T @ (counts - means)[lag:] / np.sqrt(past.T**2 @ means[lag:])
+        assert np.abs(scores).max() < stats.norm.isf(ALARM / 54)
+
+    history = with_window(events, ends=events.ends * 0 + round(1000 / events.tick))
+    expected = 500 * jgem.intensity(model, history, 1000.5)[0]
+    totals = jgem.forecast(0, model, history, 1, draws=500).counts.sum(axis=0)
+    assert (np.abs(totals - expected) < stats.norm.isf(ALARM / 6) * expected**0.5).all()
+
+
+def test_many_events_in_a_tick_are_sorted_by_code():
+    # Nearly all bins are empty. One with an A is followed by a burst, of 20 events a tick.
+    weights = [[0, -30, 0], [30, 0, 0], [30, 0, 0]]
+    model = jgem.par.model(weights, [-12, np.log(2e4) - 30, np.log(2e4) - 30], 0, 1, labels=LABELS)
+    events = jgem.simulate(0, model, 2.0**19 - 2, 2**20)
+    assert (np.diff(events.ticks) == 0).mean() > 0.9
+    assert (np.lexsort((events.codes, events.ticks)) == np.arange(len(events))).all()
+    b, c = np.bincount(events.codes)[1:]
+    assert abs(b - c) < stats.norm.isf(ALARM / 2) * (b + c) ** 0.5
