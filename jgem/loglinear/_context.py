@@ -1,0 +1,220 @@
+"""Terms of the log rate that depend on the situation, and not on one parent's windows.
+
+A *situation* is a few small integers, one for each `Variable`. A term is the product of two
+*factors*, each a function of one variable. Situations change only at known times, so every rate
+stays a step function and its integral exact.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Bool, Float, Int
+
+from jgem._events.events import Events, never
+from jgem._host import namespace
+from jgem._pytree import Array, pytree
+
+DAY, WEEK = 86_400, 7 * 86_400
+RAMP = 4  # the bins, of half an octave each, over which a factor of a lag fades
+
+
+class Variable(IntEnum):
+    """What a factor `(variable, a, b)` reads. Unless stated, it is 1 if `a <= value < b`."""
+
+    NONE = 0  # always 0
+    LAST = 1  # the label of the latest event
+    BEFORE = 2  # the label of the latest event with another label than that
+    AGE = 3  # the bin of the time since the latest event; the factor fades out towards `b`
+    GAP = 4  # the bin of the time between those two events; it fades likewise
+    STAGE = 5  # the bin of the time since the sequence began
+    WEEKDAY = 6  # from Thursday, the first day of the Unix epoch
+    SLOT = 7  # the bin of the time of day
+    WAVE = 8  # the same bin; the factor is a cosine of `a` periods a day, `b` quarters late
+
+
+class Needs(NamedTuple):
+    """Which groups of variables are read. The others stay 0, and never end a situation."""
+
+    order: Bool[Array, ""]
+    stage: Bool[Array, ""]
+    clock: Bool[Array, ""]
+
+    @staticmethod
+    def of(variables: Int[Array, "..."]) -> "Needs":
+        """What factors with these variables need."""
+        order = (variables >= int(Variable.LAST)) & (variables <= int(Variable.GAP))
+        stage, clock = variables == int(Variable.STAGE), variables >= int(Variable.WEEKDAY)
+        return Needs(order.any(), stage.any(), clock.any())
+
+
+@pytree
+class Bins:
+    """How times are sorted into bins, in the user's unit.
+
+    Attributes:
+        lags: The increasing ends of the bins of `AGE` and `GAP`.
+        stages: The increasing ends of the bins of `STAGE`.
+        slots: The number of equal bins in a day, or 0 if the clock plays no part.
+    """
+
+    lags: Float[Array, "lag"]
+    stages: Float[Array, "stage"]
+    slots: Int[Array, ""]
+
+
+@pytree
+class Context:
+    """Each label's context terms. A spare term has no weight, and factors that read `NONE`.
+
+    Attributes:
+        bins: The bins that the variables count in.
+        factors: Each term's two factors, as `(variable, a, b)`.
+        weights: Each term's weight.
+    """
+
+    bins: Bins
+    factors: Int[Array, "label term 2 3"]
+    weights: Float[Array, "label term"]
+
+
+def term_values(
+    factors: Int[Array, "*term 2 3"], situations: Int[Array, "*time variable"], slots: Array
+) -> Float[Array, "..."]:
+    """What terms' weights are multiplied by, with the axes of the times and then of the terms."""
+    xp = namespace(factors, situations, slots)
+    variable, a, b = (
+        factors[..., part].reshape((1,) * (situations.ndim - 1) + factors.shape[:-1])
+        for part in range(3)
+    )
+    value = xp.take(situations, factors[..., 0], axis=-1, mode="clip")
+    fades = (variable == int(Variable.AGE)) | (variable == int(Variable.GAP))
+    boxes = xp.clip((b - value) / xp.where(fades, RAMP, 1), 0, 1) * (value >= a)
+    waves = xp.cos(2 * np.pi * (a * (value + 0.5) / xp.maximum(slots, 1) - b / 4))
+    values = xp.where(variable == int(Variable.WAVE), waves, boxes)
+    return values[..., 0] * values[..., 1]
+
+
+class Recent(NamedTuple):
+    """The labels and ticks of the events that `LAST` and `BEFORE` name. For none: a label past
+    the last, and the tick `-never`.
+    """
+
+    last: Int[Array, "*time"]
+    before: Int[Array, "*time"]
+    last_tick: Int[Array, "*time"]
+    before_tick: Int[Array, "*time"]
+
+    @staticmethod
+    def among(last_ticks: Int[Array, "label"]) -> "Recent":
+        """Pick them from each label's latest tick. Of simultaneous events, the highest code is last."""
+        codes, none = jnp.arange(last_ticks.size, dtype=np.int32), -never(last_ticks.dtype)
+        found = []
+        for _ in range(2):
+            tick = last_ticks.max()
+            code = jnp.where(
+                tick == none, codes.size, jnp.where(last_ticks == tick, codes, 0).max()
+            )
+            last_ticks = jnp.where(codes == code, none, last_ticks)
+            found.append((code, tick))
+        return Recent(found[0][0], found[1][0], found[0][1], found[1][1])
+
+
+class Dial(NamedTuple):
+    """`Bins` on one timeline, in ticks."""
+
+    lags: Int[Array, "lag"]
+    stages: Int[Array, "stage"]
+    slots: Int[Array, ""]
+    slot_length: Int[Array, ""]
+    first_slots: Int[Array, "sequence"]  # the slot of the week in which each sequence starts
+    first_turns: Int[Array, "sequence"]  # the tick after which its next slot begins
+
+    @staticmethod
+    def of(bins: Bins, events: Events) -> "Dial":
+        """Set bins against the sequences of a log."""
+        xp = namespace(bins, events)
+        slots = xp.maximum(bins.slots, 1)
+        length = DAY / slots.astype(float)
+        # The parts are reduced one by one, which float32 can do without rounding.
+        phases = xp.fmod(events.origin_parts.astype(float), WEEK).sum(axis=0) % WEEK
+        first = xp.floor(phases / length)
+        # An event stamped 09:00 on a coarse clock fell in the step before, but counts as at 09:00.
+        turns = events.starts + events.to_ticks((first + 1) * length - phases) - events.step
+        lags, stages, length = map(events.to_ticks, (bins.lags, bins.stages, length))
+        return Dial(lags, stages, slots, xp.maximum(length, 1), first.astype(np.int32), turns)
+
+    def read(
+        self, needs: Needs, now: Array, sequence: Array, elapsed: Array, recent: Recent
+    ) -> tuple[Int[Array, "*time variable"], Int[Array, "*time"]]:
+        """The situation just after the ticks `now`, and the ticks that it lasts if nothing occurs."""
+        xp = namespace(self, needs, now, elapsed, recent)
+        forever = never(now.dtype)
+        age, age_left = _locate(self.lags, now - recent.last_tick)
+        gap, _ = _locate(self.lags, recent.last_tick - recent.before_tick - 1)
+        gap = xp.where(recent.before_tick == -forever, self.lags.size, gap)
+        stage, stage_left = _locate(self.stages, elapsed)
+        turns, spent = xp.divmod(now - xp.take(self.first_turns, sequence), self.slot_length)
+        day, slot = xp.divmod(xp.take(self.first_slots, sequence) + turns + 1, self.slots)
+
+        groups = (
+            (needs.order, (recent.last, recent.before, age, gap), age_left),
+            (needs.stage, (stage,), stage_left),
+            (needs.clock, (day % 7, slot, slot), self.slot_length - spent),
+        )
+        values = [xp.where(needed, value, 0) for needed, group, _ in groups for value in group]
+        left = xp.stack([xp.where(needed, left, forever) for needed, _, left in groups]).min(axis=0)
+        return xp.stack([xp.zeros_like(now), *values], axis=-1).astype(np.int32), left
+
+
+def _locate(ends: Int[Array, "bin"], passed: Array) -> tuple[Array, Array]:
+    """The bin of the instant just after `passed` ticks, and the ticks left in that bin."""
+    xp = namespace(ends, passed)
+    if xp is np:
+        place = np.searchsorted(ends, passed, side="right")
+    else:  # comparisons alone, which the simulator's loop can fuse
+        place = xp.searchsorted(ends, passed, side="right", method="compare_all")
+    left = xp.take(ends, place, mode="clip") - xp.maximum(passed, -never(ends.dtype))
+    return place, xp.where(place < ends.size, left, never(ends.dtype))
+
+
+class Situations(NamedTuple):
+    """The situation at any time in a log. Build it with `of`."""
+
+    dial: Dial
+    floors: Int[Array, "sequence"]
+    ends: Int[Array, "sequence"]
+    ticks: Int[Array, "place"]  # the events, between one at `-never` and one at `never`
+    codes: Int[Array, "place"]
+    run_starts: Int[Array, "place"]  # the first of the consecutive events with the same label
+
+    @staticmethod
+    def of(bins: Bins, events: Events) -> "Situations":
+        """Prepare a log."""
+        xp = namespace(bins, events)
+        forever, none = (
+            np.array([never(events.ticks.dtype)], events.ticks.dtype),
+            len(events.labels),
+        )
+        ticks = xp.concatenate([-forever, events.ticks, forever])
+        codes = xp.pad(events.codes, 1, constant_values=none)
+        starts = xp.where(codes != xp.roll(codes, 1), xp.arange(codes.size, dtype=np.int32), 0)
+        starts = np.maximum.accumulate(starts) if xp is np else lax.cummax(starts)
+        return Situations(Dial.of(bins, events), events.floors, events.ends, ticks, codes, starts)
+
+    def after(
+        self, needs: Needs, now: Int[Array, "time"], sequence: Int[Array, "time"]
+    ) -> tuple[Int[Array, "time variable"], Int[Array, "time"]]:
+        """The situation just after each tick, and the ticks that it lasts."""
+        xp = namespace(self, needs, now, sequence)
+        floors = xp.take(self.floors, sequence)
+        seen = xp.minimum(now, xp.take(self.ends, sequence))
+        latest = xp.searchsorted(self.ticks, seen, side="right") - 1
+        places = xp.stack([latest, xp.maximum(xp.take(self.run_starts, latest) - 1, 0)])
+        places = xp.where(xp.take(self.ticks, places) > floors[None], places, 0)
+        recent = Recent(*xp.take(self.codes, places), *xp.take(self.ticks, places))
+        situations, left = self.dial.read(needs, now, sequence, now - floors, recent)
+        to_event = xp.take(self.ticks, latest + 1, mode="clip") - now
+        return situations, xp.where(needs.order, xp.minimum(left, to_event), left)

@@ -1,0 +1,245 @@
+"""Learn a log-linear model with nothing to tune."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jgem._errors import InputError
+from jgem._events.events import Events, Label, find_label
+from jgem._host import full_precision, is_traced, on_all_cores, pad
+from jgem._progress import track
+from jgem._status import Status, raise_unless_ok
+from jgem._windows.screen import Ladder
+from jgem._windows.windows import UNUSED, Windows
+from jgem.loglinear._context import DAY, WEEK, Bins, Context, Variable
+from jgem.loglinear._fit import Fit
+from jgem.loglinear._model import Model
+from jgem.loglinear._search import Search, Survey
+from jgem.loglinear._selection import Estimate
+from jgem.loglinear._structure import Structure
+from jgem.loglinear._terms import Product, Window, factors_of
+from jgem.loglinear._timeline import Timeline
+
+_RUNGS_AN_OCTAVE = 4
+_STAGES = 48
+_SLOTS_A_DAY = (96, 48, 24, 12, 8, 6, 4, 2, 1)
+_MOST_SLOTS = 2**18  # over the whole log
+_LEAST_PERIODS = 3  # days or weeks, below which a rhythm cannot be told from a trend
+# Among fewer labels, overall activity is mostly one parent's, and would take the place of its edge.
+_LEAST_FOR_ACTIVITY = 5
+_MOST_FOR_ORDER = 2_000_000  # events: order terms cut each gap into a dozen rows
+_HEADROOM = math.log(2)  # between the highest log rate in training and the ceiling
+
+
+def learn(
+    events: Events,
+    *,
+    inputs: Iterable[Label] = (),
+    horizon: float | None = None,
+    context: bool = True,
+    progress: bool = True,
+) -> Fit:
+    """Learn which labels drive which, where a label may have dozens of parents.
+
+    Each edge gets its own windows, with ends on the recording clock. What moves labels together
+    without being an edge is learned by the same score, and reported apart: see
+    `Model.context_terms`. docs/loglinear.md has the method.
+
+    Args:
+        events: The log.
+        inputs: Labels that come from outside, such as a stimulus or a deployment. No other label
+            may drive them, and their effects count as context.
+        horizon: The longest lag to look at. By default it follows from the length of the log.
+        context: Whether to allow for the clock, the time since a sequence began, differences
+            between sequences, overall activity, and the order of events.
+        progress: Whether to show a progress bar if the work is long.
+
+    Examples:
+        >>> import jax, jgem
+        >>> graph = jgem.loglinear.structure({"B": {"A": [2]}})
+        >>> truth = jgem.loglinear.model(graph, {"A": 0.2, "B": 0.1}, {"B": {"A": [2.0]}})
+        >>> fit = learn(jgem.simulate(jax.random.key(0), truth, 5000))
+        >>> [(edge.parent, edge.child, round(edge.effect)) for edge in jgem.edges(fit)]
+        [('A', 'B', 2)]
+    """
+    if is_traced(events):
+        raise InputError("learn chooses its shapes from the data: under jit or vmap, use fit")
+    if not isinstance(events, Events):
+        raise InputError(f"expected Events, not {type(events).__name__}")
+    is_input = np.zeros(len(events.labels), bool)
+    named = [inputs] if isinstance(inputs, str | int) else inputs
+    is_input[[find_label(events.labels, label) for label in named]] = True
+    with full_precision():
+        events = events.checked().trimmed()
+        raise_unless_ok(events.status)
+        if not len(events) or events.duration <= 0:
+            raise InputError("there is nothing to learn from: no events, or no observed time")
+        sizes = np.bincount(events.codes, minlength=is_input.size)
+        ladder = Ladder.of(events, sizes)
+        bins = _bins(events, ladder) if context else None
+        survey = _survey(events, ladder, _longest_lag(events, ladder, horizon), bins, is_input)
+        # The busiest labels go first, so that no core is left with one of them at the end.
+        order = np.argsort(-sizes, kind="stable")
+        searches = on_all_cores(lambda child: _search(survey, child), order.tolist())
+        done = list(track(searches, order.size, "Learning", progress))
+    return _assemble(survey, bins, [done[place] for place in np.argsort(order)])
+
+
+def _longest_lag(events: Events, ladder: Ladder, horizon: float | None) -> int:
+    if horizon is None:
+        return int(ladder.rungs[0])
+    if not 0 < horizon < math.inf:
+        raise InputError(f"horizon must be positive and finite, not {horizon!r}")
+    step = max(int(events.step), 1)
+    top = min(int(events.to_ticks(horizon)), int(events.ends[-1])) // step * step
+    if top < ladder.rungs[-1]:
+        raise InputError(f"horizon={horizon!r} is shorter than the log's clock can resolve")
+    return top
+
+
+def _bins(events: Events, ladder: Ladder) -> Bins:
+    """Bins that scale with the data and keep to its clock."""
+    thinned = slice(None, None, max(len(events) // 2**15, 1))
+    gaps = np.diff(events.ticks)[thinned]
+    shortest = np.quantile(gaps[gaps > 0], 0.001) if gaps.any() else 0
+    lags = np.unique(ladder.rungs[:: _RUNGS_AN_OCTAVE // 2])
+    lags = lags[min(np.searchsorted(lags, shortest), lags.size - 1) :]
+
+    ticks = events.ticks[thinned]
+    elapsed = ticks - events.floors[np.searchsorted(events.ends, ticks)]
+    stages = np.unique(np.quantile(elapsed, np.arange(1, _STAGES) / _STAGES, method="lower"))
+
+    step = events.resolution or 0
+    fitting = (
+        slots
+        for slots in _SLOTS_A_DAY
+        if events.duration / DAY * slots <= _MOST_SLOTS
+        and (not step or math.isclose(round(DAY / slots / step) * step, DAY / slots))
+    )
+    slots = next(fitting, 0) if events.dated else 0
+    return Bins(lags * events.tick, stages * events.tick, np.int32(slots))
+
+
+def _survey(
+    events: Events, ladder: Ladder, top: int, bins: Bins | None, is_input: np.ndarray
+) -> Survey:
+    labels, timetable = len(events.labels), []
+    if bins is not None:
+        timetable = [Variable.STAGE]
+        if bins.slots > 1 and events.duration >= _LEAST_PERIODS * DAY:
+            timetable.append(Variable.SLOT)
+        if bins.slots and events.duration >= _LEAST_PERIODS * WEEK:
+            timetable.append(Variable.WEEKDAY)
+    activity = bins is not None and labels >= _LEAST_FOR_ACTIVITY
+    # Windows shorter than any gap between events never hold one.
+    gaps = np.diff(events.ticks)
+    shortest = gaps.min(where=gaps > 0, initial=ladder.rungs[0])
+    octaves = ladder.rungs[::_RUNGS_AN_OCTAVE].tolist()
+    horizons = [rung for rung in octaves if shortest <= rung <= top]
+    return Survey(
+        timeline=Timeline(events, bins, any_label=activity),
+        ladder=ladder,
+        top=top,
+        horizons=horizons,
+        sequences=events.sequence_codes,
+        scored=events.scored,
+        is_input=is_input,
+        timetable=timetable,
+        activity=activity,
+        order=bins is not None and labels > 1 and len(events) <= _MOST_FOR_ORDER,
+        levels=bins is not None and events.ends.size > 1,
+    )
+
+
+class _Outcome(NamedTuple):
+    """One label's result, without its states. Its windows come first, in order. Rates are per tick."""
+
+    estimate: Estimate
+    evidence: Float[np.ndarray, "term"]
+    ceiling: float
+    levels: Float[np.ndarray, "sequence"] | None
+    score: float
+    events: int
+    status: Status
+
+
+def _search(survey: Survey, child: int) -> _Outcome:
+    search = Search(survey, child)
+    exact = search.run()
+    terms, bias, weights, covariance, value = exact.estimate
+    evidence = np.zeros(len(terms))
+    for family, places in exact.estimate.families().items():
+        if family in range(survey.is_input.size):
+            evidence[places] = exact.evidence(places)
+    # New data may hold larger counts than any seen, about which the fit knows nothing.
+    terms = tuple(
+        term._replace(clip=round(2 ** values.max() - 1)) if isinstance(term, Window) else term
+        for term, values in zip(terms, exact.design, strict=True)
+    )
+    order = sorted(range(len(terms)), key=lambda at: (isinstance(terms[at], Product), terms[at]))
+    ordered = (
+        tuple(terms[at] for at in order),
+        bias,
+        weights[order],
+        covariance[np.ix_(order, order)],
+    )
+    return _Outcome(
+        estimate=Estimate(*ordered, value),
+        evidence=evidence[order],
+        ceiling=exact.log_rates.max(),
+        levels=exact.levels and np.log(exact.levels.factors),
+        score=exact.score,
+        events=search.events,
+        status=max(search.status, exact.status),
+    )
+
+
+def _assemble(survey: Survey, bins: Bins | None, outcomes: list[_Outcome]) -> Fit:
+    events = survey.timeline.events
+    per_unit, labels = -math.log(events.tick), len(outcomes)
+    estimates = [outcome.estimate for outcome in outcomes]
+    sizes = [sum(isinstance(term, Window) for term in estimate.terms) for estimate in estimates]
+    slots = max(sizes)
+    products = max(
+        len(estimate.terms) - size for estimate, size in zip(estimates, sizes, strict=True)
+    )
+
+    table = np.tile(np.array(Window(UNUSED, 0, 0), np.int64), (labels, slots, 1))
+    weights, evidence = np.zeros((2, labels, slots))
+    covariance = np.zeros((labels, slots, slots))
+    factors = np.zeros((labels, products, 2, 3), np.int32)
+    context = np.zeros((labels, products))
+    for child, (estimate, size) in enumerate(zip(estimates, sizes, strict=True)):
+        table[child, :size] = np.reshape(estimate.terms[:size], (size, table.shape[-1]))
+        weights[child, :size] = estimate.weights[:size]
+        evidence[child, :size] = outcomes[child].evidence[:size]
+        covariance[child, :size, :size] = estimate.covariance[:size, :size]
+        factors[child, : len(estimate.terms) - size] = factors_of(estimate.terms)
+        context[child] = pad(estimate.weights[size:], products, 0)
+    parents, lo, hi, clips, damped = np.moveaxis(table, -1, 0)
+    # Fifteen digits drop the rounding of a decimal clock's tick, and keep the tick itself.
+    in_units = np.vectorize(lambda ticks: float(f"{ticks * events.tick:.15g}"), otypes=[float])
+    windows = Windows(parents.astype(np.int32), in_units(lo), in_units(hi))
+
+    levels, sequences = None, events.sequences or tuple(range(events.ends.size))
+    if any(outcome.levels is not None for outcome in outcomes):
+        none = np.zeros(len(sequences))
+        levels = np.stack([none if one.levels is None else one.levels for one in outcomes])
+    model = Model(
+        structure=Structure(windows, clips.astype(np.int32), damped.astype(bool), events.labels),
+        biases=np.array([estimate.bias for estimate in estimates]) + per_unit,
+        weights=weights,
+        context=Context(bins, factors, context) if bins is not None and products else None,
+        ceilings=np.array([outcome.ceiling for outcome in outcomes]) + per_unit + _HEADROOM,
+        levels=levels,
+        covariance=covariance,
+        evidence=evidence,
+        sequences=() if levels is None else sequences,
+        inputs=tuple(label for label, at in zip(events.labels, survey.is_input, strict=True) if at),
+        dated=events.dated,
+    )
+    score = sum(outcome.score + outcome.events * per_unit for outcome in outcomes)
+    return Fit(model, np.float64(score), np.int32(max(outcome.status for outcome in outcomes)))

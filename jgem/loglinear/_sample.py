@@ -1,0 +1,146 @@
+"""Try many terms quickly, by telling a label's events from control times.
+
+Controls are spread in proportion to the fitted rate. The log odds that a point is an event are
+then the true log rate less the fitted one, so logistic regression estimates the same weights as
+the exact likelihood does (Baddeley et al., 2014), from a few points an event and for any terms.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from jgem.loglinear._selection import RIDGE, ROUNDING, Estimate
+from jgem.loglinear._terms import Prices, Term, Window, family_of
+from jgem.loglinear._timeline import Points
+
+_SHORTLIST = 24  # of the candidates, those whose joint effect is worked out
+_NEWTON_STEPS = 50
+_CLOSE_ENOUGH = 0.02  # nats from the optimum
+_LONGEST_STEP = 4.0  # of a weight
+_LEAST_VARIANCE = 0.25  # of a score: that of one point. A normal approximation needs no less.
+
+
+class CaseControl:
+    """A label's events, followed by its controls, and the fit from which those were drawn."""
+
+    def __init__(self, points: Points, cases: int, fitted: Estimate) -> None:
+        self.points, self.cases = points, cases
+        self.is_case = (np.arange(points.ticks.size) < cases).astype(np.float32)
+        self._columns: dict[Term, np.ndarray] = {}
+        odds = math.log(cases / (points.ticks.size - cases))
+        self._offset = odds - fitted.weights.astype(np.float32) @ self.values(fitted.terms)
+
+    def values(self, terms: Sequence[Term]) -> Float[np.ndarray, "term point"]:
+        """The terms' values."""
+        new = [term for term in terms if term not in self._columns]
+        self._columns.update(zip(new, self.points.values(new, np.float32), strict=True))
+        rows = [self._columns[term] for term in terms]
+        return np.array(rows, np.float32).reshape(len(terms), self.is_case.size)
+
+    def log_odds(self, estimate: Estimate) -> Float[np.ndarray, "point"]:
+        """The fitted log odds that each point is an event."""
+        drive = estimate.weights.astype(np.float32) @ self.values(estimate.terms)
+        return self._offset + np.float32(estimate.bias) + drive
+
+    def residuals(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's part in the gradient and in the curvature."""
+        return self._residuals(self.log_odds(estimate))
+
+    def fit(self, terms: tuple[Term, ...], start: np.ndarray) -> Estimate:
+        """Newton's method, with halving."""
+        design = self._with_ones(terms)
+        prior = _prior(len(terms))
+        # The bias starts where it leaves the events' mean log odds as the controls were drawn for.
+        drift = self._offset[: self.cases] + start.astype(np.float32) @ design[1:, : self.cases]
+        odds = math.log(self.cases / (self.is_case.size - self.cases))
+        weights = np.append(odds - drift.mean(), start)
+
+        def evaluate(weights: np.ndarray) -> tuple[np.ndarray, float]:
+            log_odds = self._offset + weights.astype(np.float32) @ design
+            fit = log_odds[: self.cases].sum(dtype=float) - _softplus(log_odds).sum(dtype=float)
+            return log_odds, fit - prior @ weights**2 / 2
+
+        log_odds, value = evaluate(weights)
+        for _ in range(_NEWTON_STEPS):
+            residual, curvature = self._residuals(log_odds)
+            hessian = _gram(design, curvature) + np.diag(prior)
+            gradient = design @ residual - prior * weights
+            step = np.linalg.solve(hessian, gradient)
+            promised = gradient @ step / 2
+            step *= min(_LONGEST_STEP / max(np.abs(step).max(), 1e-9), 1)
+            while promised > _CLOSE_ENOUGH and (trial := evaluate(weights + step))[1] <= value:
+                step, promised = step / 2, promised / 2
+            if promised <= _CLOSE_ENOUGH:
+                break
+            weights, (log_odds, value) = weights + step, trial
+        return Estimate(terms, weights[0], weights[1:], np.linalg.inv(hessian)[1:, 1:], value)
+
+    def best_additions(
+        self, estimate: Estimate, candidates: Sequence[Term], prices: Prices
+    ) -> list[Term]:
+        """Forward selection by score tests, each allowing for the terms taken before it."""
+        residual, curvature = self.residuals(estimate)
+        present, offered = self._with_ones(estimate.terms), self.values(candidates)
+        prior = _prior(len(estimate.terms))
+        factor = np.linalg.cholesky(_gram(present, curvature) + np.diag(prior))
+        explained = np.linalg.solve(factor, (present * curvature) @ offered.T)
+        unmet = present @ residual - prior * np.append(0, estimate.weights)
+        scores = offered @ residual - np.linalg.solve(factor, unmet) @ explained
+        variances = np.square(offered) @ curvature - np.square(explained).sum(axis=0)
+
+        families = set(map(family_of, estimate.terms))
+
+        def surplus(places: np.ndarray, scores: np.ndarray, variances: np.ndarray) -> np.ndarray:
+            own = [family_of(candidates[place]) for place in places]
+            cost = [prices.added(family, family in families) for family in own]
+            return scores**2 / (2 * (np.maximum(variances, 0) + _LEAST_VARIANCE)) - cost
+
+        places = np.arange(len(candidates))
+        surpluses = surplus(places, scores, variances)
+        places = np.argsort(-surpluses, kind="stable")[: min(_SHORTLIST, np.sum(surpluses > 0))]
+        scores, explained = scores[places], explained[:, places]
+        covariance = _gram(offered[places], curvature) - explained.T @ explained
+        chosen: list[Term] = []
+        for _ in places:
+            surpluses = surplus(places, scores, np.diagonal(covariance))
+            best = int(np.argmax(surpluses))
+            if surpluses[best] <= 0:
+                break
+            chosen.append(candidates[places[best]])
+            families.add(family_of(chosen[-1]))
+            share = covariance[best] / max(covariance[best, best], _LEAST_VARIANCE)
+            scores = scores - share * scores[best]
+            covariance = covariance - np.outer(share, covariance[best])
+            scores[best] = 0
+        return chosen
+
+    def gains_if_on(self, log_odds: np.ndarray, window: Window, weight: float) -> np.ndarray:
+        """How much likelier each point is with a window on than with it off."""
+        off = log_odds - np.float32(weight) * self.values([window])[0]
+        return (
+            self.is_case * np.float32(weight) - _softplus(off + np.float32(weight)) + _softplus(off)
+        )
+
+    def _with_ones(self, terms: Sequence[Term]) -> np.ndarray:
+        return np.concatenate([np.ones_like(self.is_case)[None], self.values(terms)])
+
+    def _residuals(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chance = 1 / (1 + np.exp(-np.clip(log_odds, -30, 30)))
+        return self.is_case - chance, chance * (1 - chance)
+
+
+def _prior(terms: int) -> np.ndarray:
+    """The precision of the bias, which is all but free, and of each weight."""
+    return np.append(1e-3, np.full(terms, RIDGE))
+
+
+def _gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    scaled = rows * np.sqrt(weights)
+    gram = (scaled @ scaled.T).astype(float)
+    return gram + np.diag(np.diagonal(gram) * ROUNDING)
+
+
+def _softplus(values: np.ndarray) -> np.ndarray:
+    return np.maximum(values, 0) + np.log(1 + np.exp(-np.minimum(np.abs(values), 30)))

@@ -1,0 +1,178 @@
+"""One label's search: try terms on a sample, confirm them by an exact fit, and draw again."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jgem._status import Status
+from jgem._windows.screen import Ladder, place_controls
+from jgem.loglinear import _candidates as candidates
+from jgem.loglinear._context import Variable
+from jgem.loglinear._ends import move_ends
+from jgem.loglinear._exact import Exact, Levels
+from jgem.loglinear._sample import CaseControl
+from jgem.loglinear._selection import Estimate, prune
+from jgem.loglinear._terms import Prices, Term, Window, family_of
+from jgem.loglinear._timeline import Points, Timeline
+
+MAX_TERMS = 256
+_MAX_ROUNDS = 30
+_STEPS = 6  # of adding terms on one sample
+_MOST_CASES = 2**16
+_LEAST_PAIRED = 4096  # events that a small label's controls are counted for
+_MOST_ORDERED = 32  # the commonest labels, which order terms may name
+# The order of events can mimic a sparse log's edges, so it must explain this much more than they do.
+_ORDER_MARGIN = 1.1
+
+
+class Survey(NamedTuple):
+    """What all labels' searches share."""
+
+    timeline: Timeline
+    ladder: Ladder
+    top: int  # the longest lag, in ticks
+    horizons: list[int]  # the ladder's octaves
+    sequences: Int[np.ndarray, "event"]
+    scored: Bool[np.ndarray, "event"]
+    is_input: Bool[np.ndarray, "label"]
+    timetable: list[Variable]  # those of the stage and the clock that vary
+    activity: bool
+    order: bool
+    levels: bool
+
+
+class Search:
+    """The search for one label's terms."""
+
+    def __init__(self, survey: Survey, child: int) -> None:
+        events = survey.timeline.events
+        self.survey, self.child = survey, child
+        own = np.flatnonzero((events.codes == child) & survey.scored)
+        self.cases = own[:: -(-own.size // _MOST_CASES) or 1]
+        self.prices = Prices.of(own.size, len(events.labels), len(survey.horizons))
+        self.sequence_counts = None
+        if survey.levels:
+            self.sequence_counts = np.bincount(survey.sequences[own], minlength=events.ends.size)
+        self.events, self.status = own.size, Status.OK
+        # Nothing in the log drives an outside input.
+        outside = survey.is_input[child]
+        self.parents = survey.is_input | ~outside
+        self.activity, self.order = survey.activity and not outside, False
+        self.may_follow_order = survey.order and not outside
+
+    def run(self) -> Exact:
+        """Go on until a sample suggests nothing that an exact fit confirms."""
+        best = self._confirm((), np.zeros(0), None)
+        if not self.events:
+            return best
+        for turn in range(_MAX_ROUNDS):
+            sample = self._draw(best)
+            found = (
+                self._explore(sample, best.estimate) if turn else self._open(sample, best.estimate)
+            )
+            if set(found.terms) == set(best.estimate.terms):
+                return best
+            trial = self._confirm(found.terms, found.weights, best.levels)
+            # A gain below the price of one term is what noise in the sample gives for ever.
+            last = trial.score < best.score + self.prices.term
+            best = max(best, trial, key=lambda exact: exact.score)
+            if last:
+                return best
+        self.status = Status.MAX_ITERATIONS
+        return best
+
+    def _confirm(self, terms: tuple[Term, ...], start: np.ndarray, levels: Levels | None) -> Exact:
+        states = self.survey.timeline.states(self.child, terms, np.float32)
+        return Exact(states, terms, start, self.prices, self.sequence_counts, levels)
+
+    def _draw(self, exact: Exact) -> CaseControl:
+        timeline, states = self.survey.timeline, exact.states
+        rates = np.exp(exact.log_rates)[states.path.states]
+        if exact.levels is not None:
+            rates *= exact.levels.factors[states.sequences]
+        paired = max(self.cases.size, _LEAST_PAIRED)
+        ticks, pieces = place_controls(states.path.starts, states.path.lengths, rates, paired)
+        ticks = np.concatenate([timeline.events.ticks[self.cases], ticks])
+        sequences = np.concatenate([self.survey.sequences[self.cases], states.sequences[pieces]])
+        return CaseControl(Points(timeline, ticks, sequences), self.cases.size, exact.estimate)
+
+    def _open(self, sample: CaseControl, constant: Estimate) -> Estimate:
+        """The first round, which also settles the kinds of context that the label may have."""
+        found = self._explore(sample, constant)
+        any_label = self.parents.size
+        if any_label in found.families() and candidates.trails_activity(
+            sample, self.child, self.survey.horizons
+        ):
+            self.activity = False
+            found = self._explore(sample, constant)
+        if self.may_follow_order:
+            gain = found.value - sample.fit((), constant.weights).value
+            price = self.prices.added("order", present=False)
+            if candidates.order_gain(sample) - price > _ORDER_MARGIN * gain:
+                self.order = True
+                found = self._explore(sample, constant, only_order=True)
+        return found
+
+    def _explore(self, sample: CaseControl, fitted: Estimate, only_order: bool = False) -> Estimate:
+        """Stepwise selection on one sample."""
+        ladder, top, points = self.survey.ladder, self.survey.top, sample.is_case.size
+        prices = self.prices.on_sample(sample.cases / self.events * (1 - sample.cases / points))
+        estimate = sample.fit(fitted.terms, fitted.weights)
+        # The exact fit has the better view of the terms that it has passed.
+        kept = {frozenset([term]) for term in fitted.terms}
+        kept |= {frozenset(fitted.terms[at] for at in ats) for ats in fitted.families().values()}
+        tried: set[Term] = set()
+        for delayed in (False, True):
+            hints = None
+            if not only_order:
+                hints = candidates.screened_windows(
+                    sample, ladder, top, self.parents, prices.term / 2, delayed
+                )
+            for _ in range(_STEPS):
+                offered = [
+                    term
+                    for term in dict.fromkeys(self._offers(sample, estimate, hints, delayed))
+                    if term not in estimate.terms and term not in tried
+                ]
+                new = sample.best_additions(estimate, offered, prices) if offered else []
+                if len(estimate.terms) + len(new) > MAX_TERMS:
+                    new, self.status = new[: MAX_TERMS - len(estimate.terms)], Status.MAX_WINDOWS
+                if new:
+                    start = np.append(estimate.weights, np.zeros(len(new)))
+                    estimate = sample.fit((*estimate.terms, *new), start)
+                    estimate = prune(estimate, sample.fit, prices, kept)
+                    tried.update(new)
+                moved = estimate.terms
+                if new or not delayed:
+                    moved = move_ends(sample, estimate, top, set(fitted.terms), prices.term)
+                if moved != estimate.terms:
+                    estimate = prune(sample.fit(moved, estimate.weights), sample.fit, prices, kept)
+                elif not new:
+                    break
+            if estimate.terms != fitted.terms:
+                break
+        return estimate
+
+    def _offers(
+        self, sample: CaseControl, estimate: Estimate, hints: list[Window] | None, delayed: bool
+    ) -> list[Term]:
+        survey, terms = self.survey, estimate.terms
+        situations = survey.timeline.situations
+        offers: list[Term] = []
+        if delayed:
+            return list(hints or ())
+        if hints is not None:
+            offers += [*hints, *candidates.related_windows(terms, hints)]
+            if self.child in {family_of(term) for term in (*terms, *hints)}:
+                offers += candidates.burst_windows(self.child, survey.horizons, terms)
+            if self.activity:
+                offers += candidates.burst_windows(self.parents.size, survey.horizons, terms)
+        if situations is not None:
+            slots = int(situations.dial.slots)
+            offers += candidates.timetable_terms(sample, estimate, survey.timetable, slots)
+            if self.order:
+                sizes = np.asarray(survey.timeline.index.sizes)[: self.parents.size]
+                common = np.argsort(-sizes, kind="stable")[:_MOST_ORDERED].tolist()
+                offers += candidates.order_terms(terms, common, situations.dial.lags.size)
+        return offers
