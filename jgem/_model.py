@@ -45,7 +45,7 @@ class Edge:
 
 
 class RatePath(NamedTuple):
-    """A rate that is constant on each `(starts[i], ends[i]]`: sorted ticks that tile observed time."""
+    """A rate that is constant on each `(starts, ends]`: sorted ticks that tile observed time."""
 
     starts: Int[np.ndarray, "piece"]
     ends: Int[np.ndarray, "piece"]
@@ -67,6 +67,10 @@ class Model(Protocol):
     @property
     def dated(self) -> bool:
         """Whether the model was fitted to dates, so that its unit is the second."""
+
+    @property
+    def memory(self) -> float:
+        """The lag beyond which an event acts on no rate, except as its label's latest."""
 
     def edges(self) -> list[Edge]:
         """The edges, in any order."""

@@ -142,7 +142,14 @@ class Profile:
         entries = bucket(2 * states + per_end, _ENTRIES, base=4)
         groups = np.arange(lags.size) // ((entries - 2 * states) // per_end)
         groups[ends.size :] = -1
-        shape = np.int32(states), np.int32(bins), np.int32(fineness), np.float64(step), self._spacings, points
+        shape = (
+            np.int32(states),
+            np.int32(bins),
+            np.int32(fineness),
+            np.float64(step),
+            self._spacings,
+            points,
+        )
         layouts = [_Layout(groups == group, *shape) for group in range(max(groups.max(), 0) + 1)]
 
         histograms = [np.zeros(entries, complex) for _ in layouts]
@@ -156,7 +163,9 @@ class Profile:
         self._ages = [
             ages
             for histogram, layout in zip(histograms, layouts, strict=True)
-            for ages in np.asarray(histogram)[2 * states :][: layout.ends.sum() * per_end].reshape(-1, per_end)
+            for ages in np.asarray(histogram)[2 * states :][: layout.ends.sum() * per_end].reshape(
+                -1, per_end
+            )
         ]
         tally = np.asarray(histograms[0])[: 2 * states].real
         self.tally: Float[np.ndarray, "2 state"] = tally.reshape(2, states).copy()

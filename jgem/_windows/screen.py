@@ -148,7 +148,9 @@ def contrast(totals: Array, sizes: Int[np.ndarray, "2"]) -> Float[np.ndarray, ".
 
 
 @kernel(donate_argnums=0)
-def _count_ages(ages: Array, index: Index, ticks: Array, floors: Array, step: Array, top: Array) -> Array:
+def _count_ages(
+    ages: Array, index: Index, ticks: Array, floors: Array, step: Array, top: Array
+) -> Array:
     """Count each label's last events by the shortest rung that holds them, from 1; 0 is for none."""
     slots = index.all_slots(index.by_time.count(jnp.maximum(ticks - 1, 0)))
     latest = take(index.by_label, slots)

@@ -18,6 +18,8 @@ _LEVELS = 16  # of a rhythm that has no natural number of them
 _HOUR, _DAY = 3600, 86400
 _MOST_PERIODS = 2**21  # hours or days: 239 years of hours, over all sequences
 _RECENT_EVENTS = 16
+_SAMPLE = 2**14  # values are plenty for a quantile
+_LARGEST_SHARE = 1 / 4
 _SWEEPS = 10  # of proportional fitting
 _PRIOR_EVENTS = 0.5  # keep a level with no events above zero
 
@@ -73,7 +75,7 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
 
 def _since_start(events: Events) -> Rhythm:
     """Time since the sequence began, in levels that hold equal numbers of events."""
-    ticks = events.ticks[:: max(len(events) // 2**14, 1)]
+    ticks = events.ticks[:: max(len(events) // _SAMPLE, 1)]
     elapsed = ticks - events.starts[np.searchsorted(events.ends, ticks)]
     bounds = np.append(0, _quantiles(np.maximum(elapsed, 0)))
     sequence, level = _spread(np.searchsorted(bounds, events.ends - events.starts))
@@ -93,12 +95,38 @@ def _calendar(events: Events, name: str, period: int, size: int) -> list[Rhythm]
 
 
 def _activity(events: Events) -> list[Rhythm]:
-    """The pace of all labels together: over their latest events, and over the sequence so far.
-
-    It is read after a sequence's 1st, 2nd, 4th... event, and then once in about as many events as
-    there are labels, so that it adds no more rows to a pass than one parent does.
-    """
+    """What all labels have been doing. A shared drive may be fast or slow, so it has a few spans."""
+    # The slow spans grow with the labels, so that they add no more rows to a pass than a parent.
     every = max(_RECENT_EVENTS, len(events.labels)) // 2
+    rhythms = [_pace("recent activity", events, every, span=4 * every)]
+    if events.ends.size > 1:
+        rhythms.append(_pace("the level of the sequence", events, every, span=len(events)))
+    # Where one label makes up much of the log, a burst of all is just that label as a parent.
+    if np.bincount(events.codes).max() < _LARGEST_SHARE * len(events):
+        rhythms += [*_burst("synchrony", events, span=1), *_burst("bursts", events, span=8)]
+    return rhythms
+
+
+def _burst(name: str, events: Events, span: int) -> list[Rhythm]:
+    """How many events there were within the time that `span` of them usually take."""
+    gaps = events.ticks[span:] - events.ticks[:-span]
+    gaps = gaps[:: max(gaps.size // _SAMPLE, 1)]
+    if not gaps.any():
+        return []
+    reach = np.quantile(gaps[gaps > 0], 0.5, method="lower")
+    every = max(span // 4, 1)  # counting one event in a few loses little, and saves cuts
+    arrivals, sequence = events.ticks[::every], events.sequence_codes[::every]
+    departures = np.minimum(arrivals + reach, events.ends[sequence])
+    cuts = np.concatenate([events.floors, departures, arrivals])
+    changes = np.repeat([0, -1, 1], [events.floors.size, arrivals.size, arrivals.size])
+    order = np.argsort(cuts, kind="stable")
+    cuts, counts = cuts[order], np.minimum(changes[order].cumsum(), 2 * span // every + 2)
+    sequence = np.minimum(np.searchsorted(events.ends, cuts, "right"), events.ends.size - 1)
+    return [_rhythm(name, events, sequence, cuts, counts)]
+
+
+def _pace(name: str, events: Events, every: int, span: int) -> Rhythm:
+    """The rate of a sequence's last `span` events, read at its 1st, 2nd, 4th... and each `every`."""
     firsts = np.searchsorted(events.ticks, events.floors, side="right")
     sizes = np.diff(firsts, append=len(events))
     early = np.append(0, 2 ** np.arange((every - 1).bit_length()))
@@ -111,17 +139,10 @@ def _activity(events: Events) -> list[Rhythm]:
     def tick_of(number: np.ndarray) -> np.ndarray:
         return np.where(number > 0, events.ticks.take(first + number - 1, mode="clip"), opening)
 
-    cuts = tick_of(seen)
-    mean_gap = events.ends[-1] / len(events)
-    spans = {"recent activity": np.minimum(seen, 2 * every)}
-    if events.ends.size > 1:
-        spans["the level of the sequence"] = seen
-    rhythms = []
-    for name, span in spans.items():
-        pace = (span + 1) / (cuts - tick_of(seen - span) + mean_gap)
-        levels = np.searchsorted(_quantiles(pace), pace * (1 - 1e-9))
-        rhythms.append(_rhythm(name, events, sequence, cuts, levels))
-    return rhythms
+    cuts, counted = tick_of(seen), np.minimum(seen, span)
+    pace = (counted + 1) / (cuts - tick_of(seen - counted) + events.ends[-1] / len(events))
+    levels = np.searchsorted(_quantiles(pace), pace * (1 - 1e-9))
+    return _rhythm(name, events, sequence, cuts, levels)
 
 
 class Background(NamedTuple):

@@ -31,11 +31,13 @@ from jgem.tgem._moves import (
     as_ends,
     count_windows,
     list_moves,
-    occupied,
+    table_cost,
 )
 
 _SCREEN_SHARE = 0.5  # a screen sees part of a gain, so this share of the cost earns an exact pass
 _RETRY_FACTOR = 1.5  # a parent is tried again when its screened gain has grown by this much
+_TOLERANCE = 1e-3  # an end stays put unless moving it adds this share of what all windows gain
+_ROUNDING = 1e-3  # nats: a smaller gain may be none
 _AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
 
 
@@ -86,7 +88,7 @@ class Climb:
         sequence = np.searchsorted(events.ends, ticks)
         scored = ticks > events.starts[sequence]
         self.cases = Sample(index, log.ladder, ticks[scored], events.floors[sequence[scored]])
-        self.penalty = Penalty.of(len(self.cases), log.pairs, log.ladder.octaves)
+        self.penalty = Penalty.of(log.pairs, log.ladder.octaves)
         # The screened gain that each parent must beat, by horizon and by delay.
         self.bars = np.where(allowed, 0.0, np.inf) * np.ones((2, 1))
         self.rhythms: tuple[int, ...] = ()
@@ -138,17 +140,17 @@ class Climb:
         profile = Profile(
             log.index, self.background.stretches, self.on_device, self.child, ends, *scales
         )
+        score = float(self.penalty.score(profile.tally, len(lags)))
+        won = score - float(self.penalty.score(profile.tally.sum(axis=1, keepdims=True), 0))
+        least = {Operation.MOVE: max(self.penalty.window / 2, _TOLERANCE * won)}
         room = log.max_windows - count_windows(lags)
         moves = [
             move
             for move in list_moves(lags, profile, self.penalty, self.required)
-            if move.gain > (self.penalty.window / 2 if move.operation == Operation.MOVE else 1e-6)
+            if move.gain > least.get(move.operation, _ROUNDING)
             and len(move.added) - len(move.dropped) <= room
         ]
-        moves.sort(key=lambda move: -move.gain)
-        return Position(
-            lags, profile, float(self.penalty.score(profile.tally, len(lags))), moves, steps
-        )
+        return Position(lags, profile, score, sorted(moves, key=lambda move: -move.gain), steps)
 
     def _try(self, here: Position, moves: list[Move]) -> Position:
         """Make moves together. The trace shares out their joint gain as their own gains stood."""
@@ -164,9 +166,11 @@ class Climb:
             fits = count_windows(apply(here.lags, moves)) <= self.log.max_windows
             there = self._try(here, moves) if fits and len(moves) > 1 else here
             # Moves that gain alone may lose together. The best one's gain is exact.
-            here = (
-                there if there.score >= here.score + moves[0].gain else self._try(here, moves[:1])
-            )
+            if there.score < here.score + moves[0].gain:
+                there = self._try(here, moves[:1])
+            if there.score < here.score + _ROUNDING / 2:
+                break
+            here = there
         return here
 
     def _set_weights(self, weights: np.ndarray) -> None:
@@ -194,7 +198,7 @@ class Climb:
         if not gains.size:
             return []
         best = gains.max(axis=1)
-        cost = self.penalty.state * occupied(here.profile.tally) + self.penalty.window
+        cost = table_cost(here.profile.tally) + self.penalty.window
         bars = np.maximum(self.bars[int(delayed)], _SCREEN_SHARE * (cost + self.penalty.edge))
         room = min(self.log.max_windows - count_windows(here.lags), _AT_ONCE)
         nominees = []
@@ -241,10 +245,15 @@ def _insertion(lags: Lags, parent: int, ends: list[int], gain: float) -> Move:
 
 
 def _compatible(moves: list[Move]) -> list[Move]:
-    """Of moves listed best first, each edge's best, and with a moved end its other ends' moves."""
+    """Of moves listed best first, each edge's best, and with a moved end its other ends' moves.
+
+    A move that shrinks the table goes alone, because it halves what the next such move would save.
+    """
+    if len(moves[0].dropped) > len(moves[0].added):
+        return moves[:1]
     chosen: list[Move] = []
     for move in moves:
-        if all(
+        if len(move.dropped) <= len(move.added) and all(
             move.operation == other.operation == Operation.MOVE and move.dropped != other.dropped
             for other in chosen
             if other.parent == move.parent

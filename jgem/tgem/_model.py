@@ -65,6 +65,11 @@ class Model:
         return self.structure.labels
 
     @property
+    def memory(self) -> float:
+        """The longest horizon."""
+        return float(np.max(self.structure.windows.hi, initial=0))
+
+    @property
     def predictive_rates(self) -> Float[Array, "label state"]:
         """The rates that scores and simulations use.
 

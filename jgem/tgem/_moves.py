@@ -12,9 +12,8 @@ from jgem._windows.rows import Ends
 from jgem._windows.states import COUNTS, DURATIONS
 from jgem.tgem._fit import Operation
 
-Lags: TypeAlias = dict[
-    int, tuple[int, ...]
-]  # parent -> its windows' upper ends, in ticks, by parent
+# parent -> its windows' upper ends, in ticks; in order of parent
+Lags: TypeAlias = dict[int, tuple[int, ...]]
 
 _TRIES_PER_OCTAVE = 2  # nearby ends score alike, so a free end counts as this many tries
 _FALSE_ALARMS = 0.05  # a bound on the chance of any edge among independent labels
@@ -23,37 +22,36 @@ _FALSE_ALARMS = 0.05  # a bound on the chance of any edge among independent labe
 class Penalty(NamedTuple):
     """What a label pays, in nats. It has no unit, since it is made of counts.
 
-    Each state pays BIC's `log(n) / 2`. Each edge pays for having been chosen among all pairs of
-    labels, and each window for its end having been chosen along the ladder, as in a Bonferroni test.
+    Each edge pays for having been chosen among all pairs of labels, and each window for its end
+    having been chosen along the ladder, as in a Bonferroni test. The table pays `table_cost`.
     """
 
-    state: float
     edge: float
     window: float
 
     @staticmethod
-    def of(events: int, pairs: int, octaves: int) -> "Penalty":
-        """The penalty of a label with this many events."""
-        per_state = max(math.log(max(events, 1)) / 2, 1)
-        return Penalty(
-            per_state,
-            math.log(max(pairs, 1)),
-            math.log(_TRIES_PER_OCTAVE * octaves / _FALSE_ALARMS),
-        )
+    def of(pairs: int, octaves: int) -> "Penalty":
+        """The penalty of a search among this many pairs of labels, over this many octaves."""
+        tries = _TRIES_PER_OCTAVE * octaves
+        return Penalty(math.log(max(pairs, 1)), math.log(tries / _FALSE_ALARMS))
 
     def score(self, tally: Float[np.ndarray, "*batch 2 state"], edges: int) -> np.ndarray:
         """The penalised log-likelihood, with time in ticks and without the constant `-n`."""
         counts, durations = tally[..., COUNTS, :], np.maximum(tally[..., DURATIONS, :], 1e-9)
         fit = (counts * np.log(np.maximum(counts, 0.5) / durations)).sum(axis=-1)
         windows = tally.shape[-1].bit_length() - 1
-        return fit - self.state * occupied(tally) - self.edge * edges - self.window * windows
+        return fit - table_cost(tally) - self.edge * edges - self.window * windows
 
 
-def occupied(tally: Float[np.ndarray, "*batch 2 state"]) -> np.ndarray:
-    """The states that count as parameters. One too brief to expect an event counts in part."""
+def table_cost(tally: Float[np.ndarray, "*batch 2 state"]) -> np.ndarray:
+    """BIC's `log(n) / 2` for each state, `n` being the events that inform its rate; at least 1.
+
+    A state's events are those that it saw or, if that is more, those that its time should hold.
+    """
     counts, durations = tally[..., COUNTS, :], tally[..., DURATIONS, :]
     mean_rate = counts.sum(axis=-1, keepdims=True) / durations.sum(axis=-1, keepdims=True)
-    return np.minimum(counts + mean_rate * durations, 1).sum(axis=-1)
+    events = np.maximum(np.maximum(counts, mean_rate * durations), math.e**2)
+    return np.log(events).sum(axis=-1) / 2
 
 
 class Move(NamedTuple):
