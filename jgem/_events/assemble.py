@@ -179,7 +179,11 @@ def _bounds(bound: Any, what: str, names: tuple[Label, ...], times: Times) -> np
     given = {str(as_name(key)): value for key, value in bound.items()}
     if lacking := [name for name in names if str(name) not in given]:
         raise InputError(f"{what}= has no entry for the sequences {listed(lacking)}")
-    return np.array([times.place(given[str(name)], f"{what}[{name!r}]") for name in names])
+    places: dict[str, float] = {}  # a date is slow to parse, and "first" to find
+    for name in names:
+        if (key := repr(moment := given[str(name)])) not in places:
+            places[key] = times.place(moment, f"{what}[{name!r}]")
+    return np.array([places[repr(given[str(name)])] for name in names])
 
 
 def _check_ends(

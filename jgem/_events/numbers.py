@@ -31,7 +31,7 @@ def check_unambiguous(cells: Cells, commas_likely: bool) -> None:
             raise _ambiguous(cells, int(pointed.argmax()))
 
 
-def written_numbers(cells: Cells, decimal: str | None) -> Times:
+def written_numbers(cells: Cells, decimal: str | None, commas_likely: bool) -> Times:
     """Read numbers as people write them. Only one decimal mark may fit them all."""
     fits = {mark: cells.match(_pattern(mark)) for mark in decimal or OTHER_MARK}
     marks = [mark for mark, fit in fits.items() if fit.all()]
@@ -39,7 +39,9 @@ def written_numbers(cells: Cells, decimal: str | None) -> Times:
         mark = max(fits, key=lambda mark: fits[mark].sum())
         raise cells.error(int(fits[mark].argmin()), f"is not a number like 1234{mark}5")
     if len(marks) > 1 and (marked := cells.match(".*[.,].*")).any():
-        raise _ambiguous(cells, int(marked.argmax()))
+        if not commas_likely or cells.match(r".*\..*").any():
+            raise _ambiguous(cells, int(marked.argmax()))
+        marks = [","]
     bare = cells.replace(f"[{OTHER_MARK[marks[0]]}' ]", "").replace(",", ".")
     times = plain_numbers(bare)
     assert times is not None  # the pattern admits nothing else

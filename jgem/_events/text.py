@@ -13,9 +13,14 @@ import pyarrow.compute as pc
 from jgem._errors import InputError
 from jgem._events.cells import Cells, as_numpy, whole
 from jgem._events.dates import formatted_dates, iso_dates, written_dates
-from jgem._events.names import as_name
-from jgem._events.numbers import LOOKS_LIKE_ONE, check_unambiguous, plain_numbers, written_numbers
-from jgem._events.times import OFFSETS, Times, as_fraction, as_times, from_datetimes
+from jgem._events.numbers import (
+    COMPACT_DATE,
+    LOOKS_LIKE_ONE,
+    check_unambiguous,
+    plain_numbers,
+    written_numbers,
+)
+from jgem._events.times import OFFSETS, Times, as_fraction, as_times, coarsest, from_datetimes
 
 EMPTY = r"(?i:|nan?|nat|#?n/a|null|none|<na>)"
 
@@ -76,14 +81,17 @@ def from_objects(values: Any) -> pa.Array:
 
 def parse_moment(moment: Any, times: Times, what: str) -> Fraction:
     """The user's `start` or `end`: a number, or a date in seconds from the epoch."""
-    if as_name(moment) is None:
-        raise InputError(f"{what} is empty")
-    cells = Cells(as_text(from_objects([moment])), lambda _: what)
-    if plain_numbers(cells) is not None:
+    if isinstance(moment, np.datetime64):
+        moment = coarsest(np.array([moment]))[0]
+    written = str(moment).encode(errors="replace")
+    cell = pa.Array.from_buffers(pa.binary(len(written)), 1, [None, pa.py_buffer(written)])
+    cells = Cells(as_text(cell), lambda _: what)
+    if plain_numbers(cells) and not (times.dated and cells.all_match(rf"\d{{4}}|{COMPACT_DATE}")):
         return as_fraction(moment, what)
     if not times.dated:
         raise InputError(f"{what} must be a number, as the times are, not {moment!r}")
-    date = iso_dates(cells) or written_dates(cells)
+    if (date := iso_dates(cells)) is None:
+        raise InputError(f"{what} must be a date like 2024-01-31 12:00:00, not {moment!r}")
     seconds = Fraction(date.base, date.scale)
     if date.zone and not times.zone:
         raise InputError(f"{what} has a time zone, but the times have none")
@@ -112,7 +120,7 @@ def _parse_text(cells: Cells, style: Style) -> Times:
     if style.time_format:
         return formatted_dates(cells, style.time_format)
     if cells.head().match(LOOKS_LIKE_ONE).mean() >= 0.5:
-        return written_numbers(cells, style.decimal)
+        return written_numbers(cells, style.decimal, style.commas_likely)
     return written_dates(cells)
 
 

@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,31 +23,37 @@ HEAD = 100_000  # characters in which the header must lie; under the csv module'
 BLOCK = 1 << 22  # bytes parsed at a time, and so the most in a row
 
 
-def read_delimited(opened: Callable[[], Any], encoding: str, wanted: Wanted) -> Table:
-    """Read from a binary stream that can be opened again. Rows count as in a spreadsheet."""
+def read_delimited(source: Path | pa.Buffer, wanted: Wanted) -> Table:
+    """Read a file in UTF-8, compressed as its name says. Rows are numbered as in a spreadsheet."""
 
     def text() -> io.TextIOWrapper:
-        return io.TextIOWrapper(opened(), encoding, newline="")
+        return io.TextIOWrapper(pa.input_stream(source), "utf-8", newline="")
 
     with text() as file:
         header = find_header(file.read(HEAD).removeprefix("\ufeff"), wanted)
     chosen = wanted.choose(header.names)
     body = _Body(header, sorted(chosen.used))
     try:
-        body.read(opened(), encoding)
+        body.read(pa.input_stream(source))
     except pa.ArrowInvalid as error:
         _check_quotes(text, header)
         raise InputError(body.problem or f"this is not a CSV file: {error}"[:200]) from None
     if body.has_line_breaks:
         _check_quotes(text, header)
     table, numbers = body.finish()
-    skipped = {"above the header": header.rows - 1, "of comment": body.comments}
+    if body.ends_in_total:
+        raise InputError(f"row {numbers[-1]} holds totals, not an event: delete it")
+    counts = {
+        "skipped rows above the header": header.rows - 1,
+        "skipped rows of comment": body.comments,
+        "rows with fewer cells than the header, taken to lack the last": body.short,
+    }
     return Table(
         header.names,
         chosen,
         dict(zip(body.used, table.columns, strict=True)),
         lambda at: f"row {numbers[at]}",
-        tuple(f"skipped rows {what}: {count:,}" for what, count in skipped.items() if count),
+        tuple(f"{what}: {count:,}" for what, count in counts.items() if count),
         header.separator,
     )
 
@@ -64,18 +71,18 @@ class _Body:
         self.filled = [np.zeros(0, bool)]  # for each batch, which rows are not blank
         self.odd: list[int] = []  # the numbers of the rows of another width
         self.mended: dict[int, list[str]] = {}  # the used cells of those that hold an event
-        self.comments = 0
+        self.comments = self.short = 0
+        self.ends_in_total = False
         self.has_line_breaks = False
         self.problem = ""
 
-    def read(self, stream: Any, encoding: str) -> None:
+    def read(self, stream: Any) -> None:
         """Parse a block at a time, and keep only the used columns."""
         reader = pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
                 column_names=self.schema.names,
                 skip_rows=self.header.lines_above,
-                encoding=encoding,
                 block_size=BLOCK,
                 use_threads=False,
             ),
@@ -95,6 +102,8 @@ class _Body:
             count += np.count_nonzero(filled)
             check_size(count + len(self.mended))
             self.has_line_breaks |= any(map(_has_line_break, batch.columns))
+            if filled.any():
+                self.ends_in_total = _is_total(batch, int(np.flatnonzero(filled)[-1]))
             self.batches.append(batch.select(self.used))
             self.filled.append(filled)
 
@@ -117,7 +126,10 @@ class _Body:
         """Keep a row that only lacks cells at its end, or has empty ones to spare."""
         width, number = len(self.schema), row.number - 1 - self.header.lines_above
         self.odd.append(number)
-        if number and row.text.startswith(("# ", "```")):
+        if number == 0:
+            self.mended[0] = [""] * len(self.used)
+            return "skip"
+        if row.text.startswith(("# ", "```")):
             self.comments += 1
             return "skip"
         try:
@@ -133,12 +145,21 @@ class _Body:
             )
             return "error"
         if "".join(cells).strip():
+            self.short += len(cells) < width
             self.mended[number] = [cells[at] if at < len(cells) else "" for at in self.used]
         return "skip"
 
 
 def _is_filled(column: pa.Array) -> np.ndarray:
     return (as_numpy(pc.binary_length(column)) > 0) & ~as_numpy(pc.ascii_is_space(column))
+
+
+def _is_total(batch: pa.RecordBatch, last: int) -> bool:
+    """Whether the last row begins with the word that spreadsheets use, and no other row does."""
+    column = batch.column(0)
+    word = column[last].as_py()
+    named = word.strip(" :").casefold() in ("total", "totals", "grand total", "sum")
+    return named and last > 1 and pc.sum(pc.equal(column, word)).as_py() == 1
 
 
 def _has_line_break(column: pa.Array) -> bool:

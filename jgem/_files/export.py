@@ -1,10 +1,8 @@
 """Edges and events out: to data frames, CSV, Parquet and networkx."""
 
-import csv
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -16,7 +14,7 @@ from jgem._events.events import Events, Label
 from jgem._events.times import coarsest
 from jgem._files.atomic import replacing
 from jgem._files.read import JSON, PARQUET, UNSUPPORTED, format_of
-from jgem._files.spelling import escape
+from jgem._files.spelling import as_cell
 from jgem._model import Edge, Fit, Model
 from jgem._verbs.edges import edges
 
@@ -53,13 +51,11 @@ def write_edges(model: Model | Fit, target: Target, *, by_window: bool = False) 
 
     In CSV, a label that a spreadsheet would run as a formula gets an apostrophe before it.
     """
-    if _is_parquet(target):
-        return _write_parquet(edges_to_frame(model, by_window=by_window), target)
-    names, rows = _edge_table(model, by_window)
-    with _csv_writer(target) as writer:
-        writer.writerow(names)
-        writer.writerows((escape(parent), escape(child), *rest) for parent, child, *rest in rows)
-    return None
+    if _format(target) in PARQUET:
+        _write_parquet(edges_to_frame(model, by_window=by_window), target)
+    else:
+        names, rows = _edge_table(model, by_window)
+        _write_rows((map(as_cell, row) for row in [names, *rows]), target)
 
 
 def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
@@ -108,18 +104,10 @@ def write_events(events: Events, target: Target) -> None:
 
     Names are kept as text as in `write_edges`, and `read_events` gives them back as they were.
     """
-    if _is_parquet(target):
-        return _write_parquet(events_to_frame(events), target)
-    times, named = _event_columns(events)
-    spelled = [(codes, np.array([*map(escape, names)], object)) for codes, names in named.values()]
-    with _csv_writer(target) as writer:
-        writer.writerow(["time", *named])
-        for first in range(0, times.size, CHUNK):
-            part = slice(first, first + CHUNK)
-            moments = np.datetime_as_string(times[part]) if events.dated else times[part]
-            others = (names[codes[part]] for codes, names in spelled)
-            writer.writerows(zip(moments.tolist(), *others, strict=True))
-    return None
+    if _format(target) in PARQUET:
+        _write_parquet(events_to_frame(events), target)
+    else:
+        _write_rows(_event_rows(events), target)
 
 
 def _edge_table(model: Model | Fit, by_window: bool) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -157,6 +145,17 @@ def _event_columns(
     return _dates(events) if events.dated else _numbers(events), named
 
 
+def _event_rows(events: Events) -> Iterator[Iterable[str]]:
+    times, named = _event_columns(events)
+    spelled = [(codes, np.array([*map(as_cell, names)], object)) for codes, names in named.values()]
+    yield "time", *named
+    for first in range(0, times.size, CHUNK):
+        part = slice(first, first + CHUNK)
+        moments = np.datetime_as_string(times[part]) if events.dated else times[part]
+        others = (names[codes[part]] for codes, names in spelled)
+        yield from zip(map(str, moments.tolist()), *others, strict=True)
+
+
 def _numbers(events: Events) -> np.ndarray:
     """The times with the fewest decimals that are the same but for a float's rounding."""
     times = events.times
@@ -183,11 +182,11 @@ def _dates(events: Events) -> np.ndarray:
     )
 
 
-def _is_parquet(target: Target) -> bool:
+def _format(target: Target) -> str:
     form = format_of(Path(target)) if isinstance(target, str | os.PathLike) else ""
     if form in JSON + UNSUPPORTED:
         raise InputError(f"{form} files are not written: name a .csv, .csv.gz or .parquet file")
-    return form in PARQUET
+    return form
 
 
 def _write_parquet(frame: "pandas.DataFrame", target: Any) -> None:
@@ -195,14 +194,15 @@ def _write_parquet(frame: "pandas.DataFrame", target: Any) -> None:
         frame.to_parquet(path, index=False)
 
 
-@contextmanager
-def _csv_writer(target: Target) -> Iterator[Any]:
+def _write_rows(rows: Iterable[Iterable[str]], target: Target) -> None:
     """Write to a stream, or to a file that is compressed as its name says and replaced whole."""
+    separator = "\t" if _format(target) == ".tsv" else ","
+    lines = (separator.join(row) + "\n" for row in rows)
     if not isinstance(target, str | os.PathLike):
-        yield csv.writer(target, lineterminator="\n")
+        target.writelines(lines)
         return
     with (
         replacing(target) as path,
         io.TextIOWrapper(pa.output_stream(path), "utf-8", newline="") as file,
     ):
-        yield csv.writer(file, delimiter="\t" if format_of(path) == ".tsv" else ",")
+        file.writelines(lines)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jgem._errors import InputError
 from jgem._files.columns import Wanted
 
-SEPARATORS = ",;\t| "
+SEPARATORS = ",;\t|"
 ROWS = 100  # in which the header must lie
 
 
@@ -25,14 +25,16 @@ class Header(NamedTuple):
 def find_header(text: str, wanted: Wanted) -> Header:
     """The first row that names the wanted columns, or else the likeliest, to list in an error."""
     tables = [_rows(text, separator) for separator in SEPARATORS]
+    if max(map(_usual_width, tables)) == 1:
+        tables.append(_rows(text, " "))
     for rows in tables:
-        # A title may hold the same words, but seldom in as many cells as the rows below it.
+        # A title may hold the same words and a comma, but then the rows below it have none.
         found = [row for row in rows if len(row.names) > 1 and wanted.is_header(row.names)]
         if found and _usual_width(rows[rows.index(found[0]) :]) > 1:
             return found[0]
     if not tables[0]:
         raise InputError("there are no events: the file is empty")
-    rows = max(tables[:-1], key=_usual_width)
+    rows = max(tables, key=_usual_width)
     return next((row for row in rows if _width(row) >= _usual_width(rows)), tables[0][0])
 
 
@@ -42,6 +44,8 @@ def _rows(text: str, separator: str) -> list[Header]:
     rows, lines = [], 0
     for number, cells in enumerate(itertools.islice(reader, ROWS), 1):
         if any(names := [cell.strip() for cell in cells]):
+            if separator == " " and names[0] == "#":  # as numpy.savetxt writes a header
+                del names[0]
             rows.append(Header(names, separator, number, lines))
         lines = reader.line_num
     return rows

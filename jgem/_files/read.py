@@ -1,7 +1,9 @@
 """Read a log from a file."""
 
-import codecs
+import io
 import os
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -63,7 +65,7 @@ def read_events(
         encoding or "utf-8",
     )
     try:
-        codecs.lookup(encoding)
+        "".encode(encoding)
     except LookupError:
         raise InputError(f"encoding={encoding!r} is not a known encoding") from None
     try:
@@ -91,17 +93,20 @@ def _read(path: Path, wanted: Wanted, encoding: str) -> tuple[Table, range | Non
     if form in UNSUPPORTED:
         raise InputError(f"{form} files are not read: save it as CSV, or load it for from_frame")
     source = path if path.is_file() else pa.py_buffer(path.read_bytes())  # a pipe is read once
-
-    def opened() -> Any:
-        return pa.input_stream(source)
-
     if form in PARQUET:
-        with opened() as stream:
+        with pa.input_stream(source) as stream:
             return _read_parquet(stream, wanted), None
-    if form in JSON:
-        with opened() as stream:
-            return read_json(stream.read().decode(encoding).removeprefix("\ufeff"), wanted)
-    return read_delimited(opened, encoding, wanted), None
+    with io.TextIOWrapper(pa.input_stream(source), encoding, newline="") as text:
+        if form in JSON:
+            return read_json(text.read().removeprefix("\ufeff"), wanted)
+        if encoding == "utf-8":
+            return read_delimited(source, wanted), None
+        # Arrow would transcode on a thread of its own, which can hang Python's exit after an error.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            copy = Path(folder, "log.csv")
+            with copy.open("w", encoding="utf-8", newline="") as file:
+                shutil.copyfileobj(text, file)
+            return read_delimited(copy, wanted), None
 
 
 def _read_parquet(stream: Any, wanted: Wanted) -> Table:

@@ -1,5 +1,6 @@
 """Events from the columns of a table, whichever file or frame they came from."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
@@ -55,7 +56,8 @@ def from_table(
         + ("no sequence" if sequence is None else f"sequence {names[sequence]!r}")
     )
     notes = (used, *table.notes, *_look_alikes(kinds.values))
-    return assemble(times, kinds, groups, Source(table.row, str(names[label]), notes), **options)
+    events = assemble(times, kinds, groups, Source(table.row, str(names[label]), notes), **options)
+    return dataclasses.replace(events, notes=(*events.notes, *_serial_dates(events)))
 
 
 def _coded(table: Table, at: int, what: str) -> Coded:
@@ -86,6 +88,14 @@ def _joined(columns: list[Any]) -> pa.Array:
     )
     joined = pc.binary_join_element_wise(day, clock, pa.scalar(" ", day.type))
     return pc.if_else(pc.or_(pc.equal(day, ""), pc.equal(clock, "")), None, joined)
+
+
+def _serial_dates(events: Events) -> list[str]:
+    """A note on numbers that count days since 1900, on a clock of hours, minutes or seconds."""
+    steps = round(1 / events.resolution) if events.resolution else 0
+    recent = (events.origins > 25_569) & (events.origins < 73_051)  # from 1970 to 2100
+    note = "the times look like a spreadsheet's serial dates: if so, every lag is in days"
+    return [note] if steps in (24, 1440, 86_400, 86_400_000) and recent.all() else []
 
 
 def _look_alikes(labels: Sequence[Any]) -> list[str]:
