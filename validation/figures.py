@@ -62,7 +62,7 @@ def draw(panels: Sequence[Panel]) -> bytes:
 
 
 def _draw_panel(axes: "Axes", panel: Panel) -> None:
-    from matplotlib.ticker import NullFormatter
+    from matplotlib.ticker import LogLocator, NullLocator
 
     colours: dict[str, str] = {}
     handles: dict[str, Any] = {}
@@ -86,10 +86,13 @@ def _draw_panel(axes: "Axes", panel: Panel) -> None:
     axes.set_title(panel.title, fontsize=10)
     if "y" in panel.log:
         axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_locator(NullLocator())
     if "x" in panel.log:
         axes.set_xscale("log")
         axes.set_xticks(panel.series[0].x, [f"{x:g}" for x in panel.series[0].x])
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_minor_locator(NullLocator())
     axes.spines[["top", "right"]].set_visible(False)
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": 2}
     axes.legend(handles.values(), handles.keys(), fontsize=8, frameon=False, **below)

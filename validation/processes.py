@@ -45,6 +45,11 @@ def likelihood_gap(shares: np.ndarray, rates: np.ndarray, groups: ArrayLike) -> 
     return float(shares * rates @ np.log(rates / pooled[groups]))
 
 
+def tail_bound(mean: ArrayLike, deviations: ArrayLike) -> np.ndarray:
+    """Lemma 4, corrected: how often a Poisson count is over so many deviations from its mean."""
+    return 2 * stats.norm.sf(deviations) + 0.4 / np.sqrt(mean)
+
+
 def clipped_poisson(rates: ArrayLike, clip: int) -> np.ndarray:
     """The probabilities that `min(X, clip)` is 0, 1, ..., `clip`, on a new last axis."""
     law = stats.poisson(np.asarray(rates)[..., None])

@@ -1,5 +1,6 @@
 """Run checks one after another, keeping each finished one until the whole run is reported."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -15,6 +16,8 @@ import jgem
 from validation.check import Check, Result, Trial
 from validation.evidence import Finding
 from validation.figures import Panel
+
+_UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,10 @@ def forget(checks: Iterable[Check], settings: Settings, folder: Path) -> None:
     """Drop a finished run's kept results, so that the next run measures afresh."""
     for check in checks:
         _kept(check, settings, folder).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # another run's results may still be there
+        (folder / _UNFINISHED).rmdir()
 
 
 def _kept(check: Check, settings: Settings, folder: Path) -> Path:
     run = "-".join(map(str, dataclasses.astuple(settings)))
-    return folder / "unfinished" / f"{check.name}-{run}.json"
+    return folder / _UNFINISHED / f"{check.name}-{run}.json"

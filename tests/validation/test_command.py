@@ -76,6 +76,7 @@ def test_a_passing_run_writes_a_table_a_page_and_json(run, results, tmp_path):
     assert outcome.exit_code == 0
     assert "a <b>mean</b> [of] draws" in outcome.stdout
     assert "1/1 first: passed" in outcome.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "results.json"]
     assert (results()["passed"], results()["comparisons"]) == (True, 2)
 
     page = (tmp_path / "report.html").read_text("utf-8")

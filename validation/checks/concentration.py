@@ -16,10 +16,9 @@ from validation import batches
 from validation.check import Output, Trial
 from validation.evidence import Estimate, at_most, claim, control, exactly, frequency, near
 from validation.figures import Panel, line, points
-from validation.processes import refractory
+from validation.processes import refractory, tail_bound
 
 MEANS = np.array([10.5, 100.5, 1000.5, 10000.5])
-ROOT_K = 0.4
 
 
 def run(trial: Trial) -> Output:
@@ -44,13 +43,13 @@ def run(trial: Trial) -> Output:
     tails = Estimate(*np.stack([frequency(outcomes) for outcomes in beyond], axis=2))
     m = means[:, None]  # the axes of `tails` are now [label, m, ε]
 
-    gaussian = 2 * stats.norm.sf(margins / np.sqrt(m))
-    bound, exact = gaussian + ROOT_K / np.sqrt(m), poisson_tail(m, margins)
+    deviations = margins / np.sqrt(m)
+    bound, exact = tail_bound(m, deviations), poisson_tail(m, margins)
     for label, case in enumerate(("A self-loop", "An exogenous parent")):
         measured = tails.at(label)
         yield claim(f"{case}: tails are under the bound with 0.4/√m", measured, at_most(bound))
         yield claim(f"{case}: tails are those of a Poisson count", measured, near(exact))
-    as_printed = at_most(gaussian[1:] + printed[0] / m[1:])
+    as_printed = at_most(2 * stats.norm.sf(deviations[1:]) + printed[0] / m[1:])
     larger = tails.at(slice(None), slice(1, None))
     yield control("the printed bound, with the K that serves m = 10.5", larger, as_printed)
 
@@ -64,9 +63,8 @@ def run(trial: Trial) -> Output:
         series = []
         for row, mean in enumerate(means):
             name, z = f"m = {mean:g}", np.linspace(0, 3, 61)
-            measured = tails.at(label, row)
-            series.append(points(name, margins[row] / np.sqrt(mean), measured))
-            series.append(line(name, z, 2 * stats.norm.sf(z) + ROOT_K / np.sqrt(mean)))
+            series.append(points(name, deviations[row], tails.at(label, row)))
+            series.append(line(name, z, tail_bound(mean, z)))
         yield Panel(f"{case}: tails and the corrected bound", "ε √(d/λ)", "chance", series)
 
 

@@ -1,4 +1,4 @@
-"""Lemma 4's proof: given d, n is Poisson only if the parents are exogenous.
+"""Lemma 4 given d: n is Poisson, and the bound holds, only if the parents are exogenous.
 
 At a fixed t* = 200, a Poisson count given d would rise with d at the slope λ = 1, and scatter about
 that line with a variance equal to its mean. So does the count of B, whose parent A is exogenous.
@@ -6,6 +6,9 @@ But A inhibits itself, and each of its events at rest starts a busy spell, of me
 that is taken out of d. Its count falls with d at the slope λ - b (1 + λ b) / (b² + v), and keeps
 the share v / (b² + v) of the Poisson variance. For both labels (n - λ d) / √(λ d) has variance 1.
 Terms of order 1/m are allowed, where m is the expected count.
+
+So for A an unusual d all but fixes a large error n/d - λ. The lemma's bound, with the remainder
+0.4/√m, is tested at ε = √(λ/d) on the streams whose d is over one standard deviation from its mean.
 """
 
 import numpy as np
@@ -13,9 +16,19 @@ from scipy import stats
 
 from validation import batches
 from validation.check import Output, Trial
-from validation.evidence import Estimate, claim, control, exactly, mean_square, near, normal
+from validation.evidence import (
+    Estimate,
+    at_most,
+    claim,
+    control,
+    exactly,
+    frequency,
+    mean_square,
+    near,
+    normal,
+)
 from validation.figures import Panel, line, points
-from validation.processes import refractory, refractory_shares
+from validation.processes import refractory, refractory_shares, tail_bound
 
 DURATION, BUSY_RATE = 200, 0.05
 
@@ -41,8 +54,13 @@ def run(trial: Trial) -> Output:
     yield control("the same variance for a self-loop", dispersion, poisson)
     yield claim("A self-loop: n falls with d", slope, near(falling, 1 / m))
     yield claim("Given d, little variance is left", dispersion, near(kept, 1 / m))
-    scores = mean_square((np.array([own, child]) - time) / np.sqrt(time))
-    yield claim("In both cases (n - λd)/√(λd) has variance 1", scores, poisson)
+    scores = (np.array([own, child]) - time) / np.sqrt(time)
+    yield claim("In both cases (n - λd)/√(λd) has variance 1", mean_square(scores), poisson)
+
+    unusual = np.abs(time - time.mean()) > time.std()
+    tails, bound = frequency(np.abs(scores[:, unusual]) > 1), at_most(tail_bound(time.min(), 1))
+    yield claim("An exogenous parent: given an unusual d, the bound holds", tails.at(1), bound)
+    yield control("the same bound for a self-loop", tails.at(0), bound)
 
     ends = m + np.array([-16, 16])
     for title, counts, rise in (("Exogenous parent", child, 1), ("Self-loop", own, falling)):

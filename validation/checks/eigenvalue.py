@@ -37,7 +37,7 @@ def run(trial: Trial) -> Output:
     least_rate = np.exp(np.minimum(np.outer(CLIPS, WEIGHTS), 0))
     yield control("the least rate as the bound, as without a clip", plain, at_least(least_rate))
 
-    grid, series = np.linspace(WEIGHTS[0], WEIGHTS[-1], 17), []
+    grid, series = np.linspace(WEIGHTS[0], WEIGHTS[-1], 41), []
     for row, clip in enumerate(CLIPS):
         series.append(points(f"K = {clip}", WEIGHTS, plain.at(row)))
         series.append(line(f"K = {clip}", grid, [mean_variance(w, clip, steps) for w in grid]))

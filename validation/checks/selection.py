@@ -30,12 +30,12 @@ def run(trial: Trial) -> Output:
 
 
 def too_large(trial: Trial) -> Output:
-    times, k = np.array(trial.pick([20, 50], [20, 30, 50])), np.array([[1], [2]])
+    times, k = np.array(trial.pick([20, 50], [20, 50, 100])), np.array([[1], [2]])
     model = batches.model({}, {"A": HALF_ON, "B": 3, "C": 3})
-    models = batches.repeat(model, trial.pick(3072, 65536))
+    models = batches.repeat(model, trial.pick(3072, 32768))
     gains = np.empty((len(k), len(times), len(models.rates)))
     for column, time in enumerate(times):
-        events = batches.simulate(trial, models, time, batches.SHORT)
+        events = batches.simulate(trial, models, time, batches.SHORT * trial.pick(1, 2))
         scores = [batches.fit(structure, events).score for structure in (EMPTY, *NEEDLESS)]
         gains[:, column] = np.subtract(scores[1:], scores[0])
 
@@ -45,7 +45,7 @@ def too_large(trial: Trial) -> Output:
     yield control("half the penalty", halved, predicted)
 
     time, model = 50, batches.model({}, dict.fromkeys(batches.LABELS, HALF_ON))
-    events = batches.simulate(trial, batches.repeat(model, trial.pick(256, 4096)), time)
+    events = batches.simulate(trial, batches.repeat(model, trial.pick(256, 2048)), time)
     left = frequency(batches.search(events).model.structure.used.any(axis=(1, 2)))
     any_of_nine = 1 - (1 - np.array(overfit_chance(1, time, HALF_ON * time / 2))) ** 9
     yield claim("The search finds a false edge at t* = 50", left, Prediction(*any_of_nine))
