@@ -16,7 +16,7 @@ _RATE = 0.5  # of the average label, in events a base horizon
 def random_network(
     labels: int, seed: int, *, octaves: int = 0, zipf: bool = False, bursty: bool = False
 ) -> tgem.Model:
-    """Two parents a label, mixed signs, rate ratios of 2.5 to 4, four in ten edges with two windows.
+    """Two parents a label, mixed signs, rate ratios of 2.5 to 4, two windows on 40% of edges.
 
     Args:
         labels: How many labels.

@@ -7,6 +7,7 @@ import json
 import resource
 import sys
 import time
+from itertools import pairwise
 
 import numpy as np
 from tick.hawkes import HawkesADM4, HawkesExpKern
@@ -19,7 +20,7 @@ def main(path: str, name: str, threads: str) -> None:
     bounds = np.searchsorted(sequences, np.arange(len(log["ends"]) + 1))
     trains = [
         [times[lo:hi][codes[lo:hi] == label] for label in range(log["labels"])]
-        for lo, hi in zip(bounds, bounds[1:], strict=False)
+        for lo, hi in pairwise(bounds)
     ]
     decay = 1 / float(log["horizon"])
     began = time.perf_counter()

@@ -3,8 +3,8 @@
 Let a cut at lag `m` part the events beyond an end into a near and a far group, and let a *cell* be
 their clipped counts `(near, far)`. With the cut at the end itself, all events are far. As `m`
 grows, events turn near one by one, and an event that is `y` old when a row starts is near for
-`clip(m - y, 0, length)` of it. That time *flows* from one cell to the next. Which cells depends only
-on the event's *channel*: the clipped numbers of younger and of older events in its window.
+`clip(m - y, 0, length)` of it. That time *flows* from one cell to the next. Which cells depends
+only on the event's *channel*: the clipped numbers of younger and of older events in its window.
 
 Beyond an edge's last end there is no window, so `far` stays 0 and a cut extends the edge.
 """
@@ -56,7 +56,7 @@ def _transfers(threshold: int, bounded: bool) -> Int[np.ndarray, "channel cell"]
 
 
 def settle(flows: Array, before: Array, bounded: Bool[Array, ""] | bool, threshold: int) -> Array:
-    """The tally `[..., cell]` after a cut, from flows `[..., channel]` and the tally `[..., far]`."""
+    """The tally `[..., cell]` after a cut, from flows `[..., channel]` and tally `[..., far]`."""
     xp = namespace(flows, before, bounded)
     transfers = xp.where(bounded, _transfers(threshold, True), _transfers(threshold, False))
     # With no event near, a cell's number is its far count.

@@ -69,7 +69,7 @@ def _accumulate(
     layout: _Layout,
     weights: Array,
 ) -> tuple[Complex[Array, "entry"], Int[Array, "row"]]:
-    """Add a block of rows. An entry's two sums are one complex number, which halves the scatters."""
+    """Add a block of rows. An entry's two sums are one complex number, to halve the scatters."""
     states = row_states(rows, ends, threshold=1)
     cells = states + rows.is_event.astype(jnp.int32) * layout.states
     weight = jnp.where(rows.is_event, 1, take(weights, rows.stretches))

@@ -36,7 +36,7 @@ _HIDDEN_COUNTS = (0.25, 16)
 
 
 class Ladder(NamedTuple):
-    """The horizons to try, in ticks, longest first. They scale with the data, and keep to its clock."""
+    """The horizons to try, in ticks, longest first. They scale with the data, on its clock."""
 
     rungs: Int[np.ndarray, "rung"]
     delays: Int[np.ndarray, "delay"]  # those whose parents' earlier events are worth a look too
@@ -108,7 +108,7 @@ class Sample:
 
     @cached_property
     def moments(self) -> Float[np.ndarray, "2 label delay"]:
-        """The sum, and the sum of squares, of each label's count from a delay to the next shorter."""
+        """The sum, and the sum of squares, of each label's count between neighbouring delays."""
         lags, windows = pad(self.ladder.delays, _OCTAVES, 0), max(self.ladder.delays.size - 1, 0)
         sums = np.zeros((_OCTAVES, 2, self.index.sizes.size), np.float32)
         for block in self._blocks():
@@ -151,7 +151,7 @@ def contrast(totals: Array, sizes: Int[np.ndarray, "2"]) -> Float[np.ndarray, ".
 def _count_ages(
     ages: Array, index: Index, ticks: Array, floors: Array, step: Array, top: Array
 ) -> Array:
-    """Count each label's last events by the shortest rung that holds them, from 1; 0 is for none."""
+    """Count each label's last events by the shortest rung that holds them, from 1; 0 if none."""
     slots = index.all_slots(index.by_time.count(jnp.maximum(ticks - 1, 0)))
     latest = take(index.by_label, slots)
     # A float's exponent and leading bits number the rungs. The factors keep an age that lies

@@ -49,7 +49,7 @@ def find_rhythms(events: Events) -> list[Rhythm]:
 def _rhythm(
     name: str, events: Events, sequence: np.ndarray, cuts: np.ndarray, levels: np.ndarray
 ) -> Rhythm:
-    """Move cuts onto the clock, and keep those that fall in observed time. The last of a tie wins."""
+    """Move cuts onto the clock, and keep those that change the level in observed time."""
     starts, ends = events.starts[sequence], events.ends[sequence]
     if events.step:
         first_events = events.ticks[
@@ -58,9 +58,11 @@ def _rhythm(
         cuts = cuts - (cuts - first_events[sequence]) % events.step
     cuts = np.maximum(cuts, starts)
     observed = cuts < ends
-    cuts, levels = cuts[observed], levels[observed]
-    last = np.append(cuts[1:] != cuts[:-1], True)
-    return Rhythm(name, cuts[last].astype(events.ticks.dtype), levels[last], int(levels.max()) + 1)
+    cuts, levels, starts = cuts[observed], levels[observed], starts[observed]
+    last = np.append(cuts[1:] != cuts[:-1], True)  # of a tie
+    cuts, levels, starts = cuts[last], levels[last], starts[last]
+    kept = (cuts == starts) | (levels != np.roll(levels, 1))
+    return Rhythm(name, cuts[kept].astype(events.ticks.dtype), levels[kept], int(levels.max()) + 1)
 
 
 def _spread(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +97,7 @@ def _calendar(events: Events, name: str, period: int, size: int) -> list[Rhythm]
 
 
 def _activity(events: Events) -> list[Rhythm]:
-    """What all labels have been doing. A shared drive may be fast or slow, so it has a few spans."""
+    """What all labels have been doing, over a few spans: a shared drive may be fast or slow."""
     # The slow spans grow with the labels, so that they add no more rows to a pass than a parent.
     every = max(_RECENT_EVENTS, len(events.labels)) // 2
     rhythms = [_pace("recent activity", events, every, span=4 * every)]
@@ -126,7 +128,7 @@ def _burst(name: str, events: Events, span: int) -> list[Rhythm]:
 
 
 def _pace(name: str, events: Events, every: int, span: int) -> Rhythm:
-    """The rate of a sequence's last `span` events, read at its 1st, 2nd, 4th... and each `every`."""
+    """The rate of a sequence's last `span` events, read after 1, 2, 4... and each `every`."""
     firsts = np.searchsorted(events.ticks, events.floors, side="right")
     sizes = np.diff(firsts, append=len(events))
     early = np.append(0, 2 ** np.arange((every - 1).bit_length()))
@@ -168,7 +170,7 @@ class Background(NamedTuple):
     def fit(
         self, path: StatePath, state_counts: np.ndarray, ticks: Int[np.ndarray, "event"]
     ) -> Float[np.ndarray, "stretch"]:
-        """Each stretch's weight, fitted jointly with a label's rate table by proportional fitting."""
+        """Each stretch's weight, by proportional fitting together with a label's rate table."""
         stretch_counts = np.bincount(np.searchsorted(self.ends, ticks), minlength=self.ends.size)
         weights = np.ones(self.ends.size)
         factors = [np.ones(rhythm.size) for rhythm in self.rhythms]

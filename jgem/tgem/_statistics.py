@@ -53,7 +53,7 @@ class Statistics:
         return (self.counts * logs - rates * self.durations).sum(axis=-1)
 
     def bic(self, horizon: float = 1.0) -> Float[Array, ""]:
-        """The paper's score: the greatest log-likelihood less `log(t* / horizon)` for each state."""
+        """The paper's score: the greatest log-likelihood less `log(t* / horizon)` a state."""
         penalty = namespace(self, horizon).log(self.durations[0].sum() / horizon)
         return self.log_likelihoods(self.rates).sum() - penalty * self.structure.sizes.sum()
 
