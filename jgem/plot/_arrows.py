@@ -47,8 +47,9 @@ def draw_arrows(
 
     sizes = np.abs([edge.effect for edge in edges])
     largest = sizes[np.isfinite(sizes)].max(initial=1e-9)
-    pairs = {(edge.parent, edge.child) for edge in edges}
-    spots: list[complex] = []
+    font_size = 8 if few else 6.5
+    em = font_size / 72 * ax.figure.dpi * 2 * reach / min(ax.bbox.size)  # in the circle's radii
+    boxes = [(place, 0.1 + 0.1j) for place in places.values()]
     loops: dict[Label, _Caption] = {}
     for edge, size in zip(edges, sizes, strict=True):
         start, end = places[edge.parent], places[edge.child]
@@ -63,13 +64,13 @@ def draw_arrows(
         _draw_arrow(
             ax, caption.colour, width, posA=_xy(start), posB=_xy(end), connectionstyle=curve
         )
-        spot, align = _place_caption(
-            start, end, bend, spots, few and (edge.child, edge.parent) in pairs
-        )
-        spots.append(spot)
+        lines = caption.text.split("\n")
+        extent = em * complex(0.6 * max(map(len, lines)), 1.4 * len(lines))
+        spot = _place_caption(start, end, bend, extent, boxes)
+        boxes.append((spot, extent))
         box = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.92, "linewidth": 0}
-        font: Style = {"fontsize": 8 if few else 6.5, "color": caption.colour, "bbox": box}
-        ax.text(*_xy(spot), caption.text, ha=align, va="center", **font)
+        font: Style = {"fontsize": font_size, "color": caption.colour, "bbox": box}
+        ax.text(*_xy(spot), caption.text, ha="center", va="center", **font)
 
     for label, place in places.items():
         _name_node(ax, place, names, label, loops.get(label), few)
@@ -130,18 +131,20 @@ def _crowded_bend(seats: int) -> float:
 
 
 def _place_caption(
-    start: complex, end: complex, bend: float, taken: Sequence[complex], two_way: bool
-) -> tuple[complex, str]:
-    """Where an arrow's caption goes, and its alignment: near the middle, and clear of others."""
+    start: complex,
+    end: complex,
+    bend: float,
+    extent: complex,
+    boxes: Sequence[tuple[complex, complex]],
+) -> complex:
+    """The point of an arrow nearest its middle that is clear of the boxes, `(centre, extent)`."""
     chord = end - start
-    along = 0.5 + np.array([0, 1, -1, 2, -2, 3, -3, 4, -4]) * 0.075 * min(abs(chord), 1)
+    along = 0.5 + np.array(sorted(range(-8, 9), key=abs)) * 0.035 * min(abs(chord), 1)
     spots = start + chord * (along - 2j * bend * along * (1 - along))  # matplotlib's arc3
-    outward = -1j * chord / abs(chord)
-    if two_way and abs(outward.real) > 0.5:  # upright arrows lie too close for captions across
-        return spots[0] + 0.05 * outward, "left" if outward.real > 0 else "right"
-    gaps = spots[:, None] - np.array(taken, complex)
-    room = np.hypot(gaps.real, 2.5 * gaps.imag).min(axis=1, initial=0.4)  # captions are wide
-    return spots[room.argmax()], "center"
+    centres, extents = np.transpose(boxes)
+    gaps, needed = spots[:, None] - centres, (extent + extents) / 2
+    across, upward = (needed.real - abs(gaps.real)).clip(0), (needed.imag - abs(gaps.imag)).clip(0)
+    return spots[(across * upward).sum(axis=1).argmin()]
 
 
 def _draw_arrow(ax: Axes, colour: str, width: float, **course: Any) -> None:

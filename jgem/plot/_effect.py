@@ -2,14 +2,14 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter
 
-from jgem._display import lag, number
+from jgem._display import lag
 from jgem._errors import InputError
 from jgem._events.events import Label
 from jgem._model import CONFIDENCE, Fit, Model
 from jgem._verbs.inputs import as_model
-from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new
+from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new, mark_logarithmic
 
 _WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis
 
@@ -46,19 +46,10 @@ def effect(model: Model | Fit, parent: Label, child: Label, ax: Axes | None = No
         ax.set_xticks(np.union1d([0], edge.windows))
     ax.set(xlim=(0, 1.1 * hi[-1]), yscale="log", ylim=np.exp(frame))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: lag(value, model.dated)))
-    ax.yaxis.set_major_locator(LogLocator(subs=_marks(frame[1] - frame[0])))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"\N{MULTIPLICATION SIGN}{number(y)}"))
-    ax.yaxis.set_minor_formatter(NullFormatter())
+    mark_logarithmic(ax.yaxis, frame[1] - frame[0], "\N{MULTIPLICATION SIGN}")
     shaded = f", with {CONFIDENCE:.0%} interval" if edge.intervals else ""
     ax.set(xlabel="time since the parent's event", ylabel=f"effect on rate{shaded}")
     names = Names((edge.parent, edge.child) if edge.parent != edge.child else (edge.child,))
     title = names.pair(edge.parent, edge.child)
     ax.set_title(title, color=INK, fontsize="medium", **names.style)
     return ax
-
-
-def _marks(span: float) -> tuple[float, ...]:
-    """Where to mark each decade of a logarithmic axis that spans this many nats."""
-    if span < 2.5:
-        return (1, 1.2, 1.5, 2, 3, 4, 6, 8)
-    return (1, 2, 5) if span < 7 else (1,)

@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 
 from jgem._errors import InputError
 from jgem.par import Fit
-from jgem.plot._style import FAINT, Names, axes_or_new
+from jgem.plot._style import FAINT, Names, axes_or_new, mark_logarithmic
 
 _NAMED = 8  # lines
 
@@ -44,6 +44,8 @@ def path(fits: Fit, ax: Axes | None = None) -> Axes:
     if handles:
         names.legend(ax, handles, texts, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
     ax.xaxis.set_inverted(True)
+    if penalties.all():
+        mark_logarithmic(ax.xaxis, np.ptp(np.log(penalties)))
     ax.set(xlabel="penalty", ylabel="weight")
 
     marked = np.unique(np.linspace(0, penalties.size - 1, 7).round().astype(int))

@@ -11,7 +11,7 @@ from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision
 from jgem._model import Fit, Model
 from jgem._verbs.inputs import as_duration, as_model, matched
-from jgem.plot._style import EXCITES, FAINT, INK, Names, axes_or_new, lag_unit
+from jgem.plot._style import EXCITES, INK, Names, axes_or_new, lag_unit
 
 _MOST_ROWS = 30
 _EVENTS_A_ROW = 25  # in the default span, on average
@@ -84,6 +84,7 @@ def raster(
             starts, ends = elapsed(paths[code].starts), elapsed(paths[code].ends)
             inside = (ends > start) & (starts < end)
             _draw_rate(ax, row, starts[inside], ends[inside], paths[code].rates[inside])
+        _write_in_margin(ax, -0.5, "peak\nrate" + " (/s)" * events.dated, "bottom")
 
     names = Names(events.labels)
     texts = [names[events.labels[code]] for code in rows]
@@ -101,10 +102,11 @@ def _draw_rate(ax: Axes, row: int, starts: np.ndarray, ends: np.ndarray, rates: 
     heights = floor - 0.8 * np.repeat(rates, 2) / (peak or 1)
     corners = np.column_stack([starts, ends]).ravel()
     ax.fill_between(corners, floor, heights, color=EXCITES, alpha=0.4, linewidth=0.4)
-    where = ax.get_yaxis_transform()
-    ax.text(1.005, row, number(peak), transform=where, va="center", fontsize=7, color=FAINT)
-    if row == 0:
-        ax.text(1.005, -0.5, "peak\nrate", transform=where, va="bottom", fontsize=7, color=FAINT)
+    _write_in_margin(ax, row, number(peak), "center")
+
+
+def _write_in_margin(ax: Axes, row: float, text: str, align: str) -> None:
+    ax.text(1.005, row, text, transform=ax.get_yaxis_transform(), va=align, fontsize=7, color=INK)
 
 
 def _add_title(ax: Axes, sequences: Sequence[Label], chosen: int, omitted: int) -> None:

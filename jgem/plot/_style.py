@@ -8,9 +8,11 @@ import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.legend import Legend
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from jgem._display import printable, short_names
+from jgem._display import number, printable, short_names
 from jgem._events.events import Label
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -33,6 +35,14 @@ def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axe
 def lag_unit(dated: bool) -> str:
     """What to put after the name of a time axis."""
     return " (s)" if dated else ""
+
+
+def mark_logarithmic(axis: Axis, span: float, prefix: str = "") -> None:
+    """Mark a logarithmic axis that spans this many nats with a few plain numbers."""
+    marks = (1, 1.2, 1.5, 2, 3, 4, 6, 8) if span < 2 else (1, 2, 5) if span < 7 else (1,)
+    axis.set_major_locator(LogLocator(subs=marks))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: prefix + number(value)))
+    axis.set_minor_formatter(NullFormatter())
 
 
 class Names:
@@ -62,7 +72,7 @@ class Names:
     def pair(self, parent: Label, child: Label) -> str:
         """An edge's name. The marks keep its direction between names written right to left."""
         mark = "\N{LEFT-TO-RIGHT MARK}"
-        return f"{self[parent]}{mark} \N{RIGHTWARDS ARROW} {self[child]}{mark}"
+        return f"{mark}{self[parent]}{mark} \N{RIGHTWARDS ARROW} {self[child]}{mark}"
 
     def legend(
         self, ax: Axes, handles: Sequence[Artist], texts: Sequence[str], **options: Any

@@ -2,6 +2,7 @@
 
 import io
 import math
+import unicodedata
 
 import numpy as np
 import pytest
@@ -43,6 +44,20 @@ def test_arrows_show_sign_strength_windows_and_direction():
     places = {text.get_text(): text.get_position() for text in ax.texts}
     tail = arrows[EXCITES].get_path().vertices[0]
     assert min("ABC", key=lambda label: math.dist(places[label], tail)) == "A"
+
+
+def test_captions_of_opposite_arrows_do_not_overlap():
+    pairs = {"A": "BD", "B": "AC", "C": "BD", "D": "AC"}
+    graph = tgem.structure({child: dict.fromkeys(pairs[child], (10, 20)) for child in pairs})
+    ax = plot.graph(tgem.model(graph, dict.fromkeys(pairs, np.arange(1.0, 17))))
+    rendered(ax)
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 12
+
+
+def test_an_edge_from_a_name_written_right_to_left_keeps_its_direction():
+    title = plot.effect(chain(["\u05d0\u05d1", "x"]), "\u05d0\u05d1", "x").get_title()
+    assert unicodedata.bidirectional(title[0]) == "L"  # the first letter sets the line's direction
 
 
 def test_a_matrix_has_a_row_for_each_child():
