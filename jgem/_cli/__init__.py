@@ -8,13 +8,11 @@ import re
 import sys
 from collections.abc import Sequence
 
-from jgem._cli.arguments import parser
+from jgem._cli.arguments import READER_OPTIONS, parser
 from jgem._errors import FitError, InputError
 
 # Messages name options as Python does, such as `time_format=` or `drop_missing=True`.
-_KEYWORD = re.compile(
-    r"(?<![\w'\"])(time|label|sequence|time_format|start|end|resolution|drop_missing)=(?:True)?"
-)
+_KEYWORD = re.compile(r"(?<![\w'\"])(" + "|".join(READER_OPTIONS) + r")=(?:True)?")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

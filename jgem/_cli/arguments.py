@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 MODELS = ("tgem", "loglinear", "par")
-READER_OPTIONS = ("label", "sequence", "time_format", "start", "end", "resolution", "drop_missing")
+READER_OPTIONS = (
+    *("time", "label", "sequence", "time_format", "decimal", "encoding"),
+    *("start", "end", "resolution", "drop_missing"),
+)
 
 
 class _Parser(ArgumentParser):
@@ -92,8 +95,20 @@ def _add_reader(command: ArgumentParser) -> None:
     add("--sequence", metavar="COLUMN", help="the trial, case or device of each event")
     add("--no-sequence", dest="sequence", action="store_const", const=False, help="ignore any")
     add("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
-    add("--start", metavar="TIME", help="when observation began; by default, the first event")
-    add("--end", metavar="TIME", help="when it ended; by default, the last event")
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="the decimal mark, if the file leaves it open",
+    )
+    add("--encoding", metavar="NAME", help="such as cp1252, if the text is not UTF-8")
+    add(
+        "--start",
+        metavar="TIME",
+        help="when observation began, or 'first' for the log's first event; "
+        "by default, each sequence's own first",
+    )
+    add("--end", metavar="TIME", help="when it ended, or 'last'; by default, each one's own last")
     add("--resolution", metavar="STEP", help="the clock's step, or 0 for none")
     add("--drop-missing", action="store_true", help="drop rows with an empty cell, and count them")
 

@@ -13,8 +13,6 @@ from jgem._events.events import Events
 def read(options: Namespace) -> Events:
     """Read the log, and print the columns, clock and observation window that were used."""
     given = {name: getattr(options, name) for name in READER_OPTIONS}
-    if options.time:
-        given["time"] = options.time[0] if len(options.time) == 1 else tuple(options.time)
     events = jgem.read_events(options.file, **given)
     lines = [f"{options.file}: {sizes(events)}", *(f"  {line}" for line in _details(events))]
     stream = sys.stderr if options.json else sys.stdout
