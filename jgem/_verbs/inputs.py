@@ -21,15 +21,20 @@ def as_model(model: Model | Fit) -> Model:
     return found
 
 
-def matched(model: Model, events: Events) -> Events:
-    """The events with the model's labels, and without padding unless they are traced."""
+def as_events(events: Events) -> Events:
+    """One log, without padding unless it is traced."""
     if not isinstance(events, Events):
         raise InputError(
             f"expected Events, not {type(events).__name__}: build them with jgem.read_events, "
             "jgem.from_frame, jgem.from_arrays or jgem.from_lists"
         )
     events = events.checked()
-    return (events if is_traced(events) else events.trimmed()).relabelled(model.labels)
+    return events if is_traced(events) else events.trimmed()
+
+
+def matched(model: Model, events: Events) -> Events:
+    """One log, with the model's labels."""
+    return as_events(events).relabelled(model.labels)
 
 
 def on_host(model: Model | Fit, events: Events) -> tuple[Model, Events]:

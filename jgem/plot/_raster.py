@@ -10,7 +10,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision
 from jgem._model import Fit, Model
-from jgem._verbs.inputs import as_duration, as_model, matched
+from jgem._verbs.inputs import as_duration, as_events, as_model, matched
 from jgem.plot._style import EXCITES, INK, Names, axes_or_new, lag_unit
 
 _MOST_ROWS = 30
@@ -42,7 +42,7 @@ def raster(
     """
     model = None if model is None else as_model(model)
     with full_precision():
-        events = events.checked().trimmed() if model is None else matched(model, events)
+        events = as_events(events) if model is None else matched(model, events)
     codes = events.sequence_codes
     sequences = events.sequences or range(events.ends.size)
     if sequence is None:
