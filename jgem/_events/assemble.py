@@ -8,6 +8,7 @@ import numpy as np
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, split_origins
 from jgem._events.names import MISSING, Coded, as_name, listed, recoded, sorted_names, used_names
+from jgem._events.order import sort_rows, sort_ties
 from jgem._events.timeline import lay_out
 from jgem._events.times import Times, as_fraction
 from jgem._limits import MAX_EVENTS, MAX_LABELS
@@ -91,9 +92,7 @@ def assemble(
     if ends is not None:
         _check_ends(times, ends, sequence, rows, source)
 
-    codes = kinds.codes
-    if (order := _order(values, sequence, len(names))) is not None:
-        values, codes = values[order], codes[order]
+    values, codes = sort_rows(values, kinds.codes, sequence)
     starts, ends = _windows(values, sizes, starts, ends, names, times)
     if resolution is not None:
         resolution = float(as_fraction(resolution, "resolution=") * times.scale)
@@ -102,7 +101,7 @@ def assemble(
     line = lay_out(values, sizes, starts, ends, resolution)
     return Events(
         ticks=line.ticks,
-        codes=_sort_ties(line.ticks, codes),
+        codes=sort_ties(line.ticks, codes),
         starts=line.starts,
         ends=line.ends,
         origin_parts=split_origins(times.in_user_units(line.origins)),
@@ -206,19 +205,6 @@ def _check_ends(
         )
 
 
-def _order(values: np.ndarray, sequence: np.ndarray | None, count: int) -> np.ndarray | None:
-    """The permutation that sorts by sequence and then by time, or None if they are sorted."""
-    falls = values[1:] < values[:-1]
-    if sequence is None:
-        return np.argsort(values) if falls.any() else None
-    narrow = sequence.astype(np.min_scalar_type(count))  # NumPy radix-sorts up to 16 bits
-    changes = sequence[1:] != sequence[:-1]
-    if not falls.any() or (np.count_nonzero(changes) < count and not (falls & ~changes).any()):
-        return np.argsort(narrow, kind="stable") if (narrow[1:] < narrow[:-1]).any() else None
-    order = np.argsort(values)
-    return order[np.argsort(narrow[order], kind="stable")]
-
-
 def _windows(
     values: np.ndarray,
     sizes: np.ndarray,
@@ -253,16 +239,3 @@ def _windows(
             + (f" in sequence {names[at]!r}" if names else "")
         )
     return starts, ends
-
-
-def _sort_ties(ticks: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Order the codes of simultaneous events, so that row order leaves no trace."""
-    tied = ticks[1:] == ticks[:-1]
-    if not (tied & (codes[1:] < codes[:-1])).any():
-        return codes
-    at = np.flatnonzero(np.r_[tied, False] | np.r_[False, tied])
-    keys = np.cumsum(np.r_[True, ~tied][at]) * MAX_LABELS + codes[at]
-    keys.sort()
-    codes = codes.copy()
-    codes[at] = keys % MAX_LABELS
-    return codes

@@ -5,7 +5,7 @@ value or calls `to_numpy`. So the path of a clean file does neither.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +13,19 @@ import pyarrow.compute as pc
 
 from jgem._errors import InputError
 
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
 SAMPLE = 500
 
 
-def as_numpy(array: pa.Array) -> np.ndarray:
+def as_numpy(array: Column) -> np.ndarray:
     """Numbers or booleans, none of them null, as a read-only NumPy array."""
     if pa.types.is_boolean(array.type):
         return as_numpy(array.cast(pa.uint8())).view(bool)
-    return np.from_dlpack(array)
+    return np.from_dlpack(whole(array))
 
 
-def whole(column: Any) -> pa.Array:
+def whole(column: Column) -> pa.Array:
     """A column in one piece."""
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
@@ -31,7 +33,7 @@ def whole(column: Any) -> pa.Array:
 class Cells(NamedTuple):
     """Times written as text, with a description of the row that each came from."""
 
-    text: pa.Array
+    text: Column
     row: Callable[[int], str]
 
     def quoted(self, at: int) -> str:
@@ -62,7 +64,7 @@ class Cells(NamedTuple):
         """The cells with every match of a regular expression replaced."""
         return self._replace(text=pc.replace_substring_regex(self.text, pattern, replacement))
 
-    def cast(self, *types: pa.DataType) -> pa.Array | None:
+    def cast(self, *types: pa.DataType) -> Column | None:
         """The cells as the first of the types that can hold them all."""
         for kind in types:
             try:

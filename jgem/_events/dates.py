@@ -5,10 +5,11 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jgem._errors import InputError
 from jgem._events.cells import SAMPLE, Cells, as_numpy
-from jgem._events.times import OFFSETS, Times, from_datetimes
+from jgem._events.times import OFFSETS, PER_SECOND, Times, from_datetimes
 
 ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d")
 NAMED = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y")
@@ -27,10 +28,10 @@ IN_UTC = r".*(Z|[+-]00(:?00)?| UTC| GMT)"
 
 def iso_dates(cells: Cells) -> Times | None:
     """The cells as dates, if all are in ISO 8601, and either all or none have an offset."""
-    stamps = cells.cast(*(pa.timestamp(unit, tz) for unit in ("us", "ns") for tz in (None, "UTC")))
+    stamps = cells.cast(*(pa.timestamp(unit, tz) for unit in PER_SECOND for tz in (None, "UTC")))
     if stamps is None:
         return None
-    dates = as_numpy(stamps.view(pa.int64())).view(f"M8[{stamps.type.unit}]")
+    dates = as_numpy(stamps.cast(pa.int64())).view(f"M8[{stamps.type.unit}]")
     return from_datetimes(dates, _zone(cells) if stamps.type.tz else None)
 
 
@@ -112,7 +113,8 @@ def _is_zoned(stamp: re.Match[str]) -> bool:
 
 
 def _zone(cells: Cells) -> str:
-    return "UTC" if cells.all_match(IN_UTC) else OFFSETS
+    marked = pc.all(pc.ends_with(cells.text, "Z")).as_py()  # the usual case, and far quicker
+    return "UTC" if marked or cells.all_match(IN_UTC) else OFFSETS
 
 
 def _fits(text: str, layout: str) -> bool:

@@ -77,14 +77,14 @@ def sorted_names(names: Iterable[Label]) -> tuple[Label, ...]:
 def used_names(column: Coded) -> Coded:
     """The same column coded into the sorted names that occur in it."""
     present = np.zeros(len(column.values) + 1, bool)
-    present[column.codes] = True
+    present[codes := column.codes.astype(np.intp)] = True  # NumPy is slow with narrower indices
     used = np.flatnonzero(present[:-1]).tolist()
     names = [as_name(column.values[code]) for code in used]
     ordered = sorted_names(name for name in names if name is not None)
     position = {str(name): code for code, name in enumerate(ordered)}
     recode = np.full(present.size, MISSING, np.int32)
     recode[used] = [MISSING if name is None else position[str(name)] for name in names]
-    return Coded(recode[column.codes], ordered)
+    return Coded(recode[codes], ordered)
 
 
 def recoded(column: Coded, names: Sequence[Label]) -> Coded:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jgem._errors import InputError
-from jgem._events.cells import Cells, as_numpy, whole
+from jgem._events.cells import Cells, Column, as_numpy
 from jgem._events.dates import formatted_dates, iso_dates, written_dates
 from jgem._events.numbers import (
     COMPACT_DATE,
@@ -39,13 +39,12 @@ class Style(NamedTuple):
     commas_likely: bool = False
 
 
-def parse_column(column: Any, style: Style, row: Callable[[int], str]) -> Times:
+def parse_column(array: Column, style: Style, row: Callable[[int], str]) -> Times:
     """Read an Arrow column of any type that can hold times."""
     if style.decimal not in (None, ".", ","):
         raise InputError(f"decimal= must be '.' or ',', not {style.decimal!r}")
-    array = whole(column)
     if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        array = array.cast(array.type.value_type)
     if array.null_count == len(array):
         return Times(np.full(len(array), np.nan))
     if array.null_count:
@@ -57,10 +56,12 @@ def parse_column(column: Any, style: Style, row: Callable[[int], str]) -> Times:
         return as_times(as_numpy(array))
     if pa.types.is_decimal(kind):
         style = Style(decimal=".")
+    if pa.types.is_string(kind) and (times := _parse_plain(Cells(array, row), style)):
+        return times  # with no need to trim
     return _parse_text(Cells(as_text(array), row), style)
 
 
-def as_text(array: pa.Array) -> pa.Array:
+def as_text(array: Column) -> Column:
     """A column of times as text, without spaces at either end."""
     try:
         return pc.utf8_trim_whitespace(array.cast(pa.large_string()))
@@ -136,7 +137,7 @@ def _parse_plain(cells: Cells, style: Style) -> Times | None:
 
 
 def _with_gaps(
-    array: pa.Array, present: np.ndarray, style: Style, row: Callable[[int], str]
+    array: Column, present: np.ndarray, style: Style, row: Callable[[int], str]
 ) -> Times:
     """Read the cells that are present, and give the others NaN."""
     rows = np.flatnonzero(present)

@@ -125,6 +125,8 @@ def coarsest(array: np.ndarray) -> np.ndarray:
     for unit in PER_SECOND:
         dtype = f"{array.dtype.kind}8[{unit}]"
         parts = array[:99], array
-        if all(np.array_equal(part.astype(dtype), part, equal_nan=True) for part in parts):
+        if array.dtype == dtype or all(
+            np.array_equal(part.astype(dtype), part, equal_nan=True) for part in parts
+        ):
             break
     return array.astype(dtype, copy=False)

@@ -66,7 +66,7 @@ class _Body:
 
     def __init__(self, header: Header, used: list[int]) -> None:
         self.header, self.used = header, used
-        self.schema = pa.schema([(str(at), pa.large_string()) for at in range(len(header.names))])
+        self.schema = pa.schema([(str(at), pa.string()) for at in range(len(header.names))])
         self.batches: list[pa.RecordBatch] = []
         self.filled = [np.zeros(0, bool)]  # for each batch, which rows are not blank
         self.odd: list[int] = []  # the numbers of the rows of another width
@@ -99,21 +99,22 @@ class _Body:
             filled = _is_filled(batch.column(self.used[0]))
             if not filled.all():
                 filled = functools.reduce(np.logical_or, map(_is_filled, batch.columns))
-            count += np.count_nonzero(filled)
+            count += int(np.count_nonzero(filled))
             check_size(count + len(self.mended))
             self.has_line_breaks |= any(map(_has_line_break, batch.columns))
             if filled.any():
-                self.ends_in_total = _is_total(batch, int(np.flatnonzero(filled)[-1]))
+                self.ends_in_total = _is_total(batch, filled.size - 1 - int(filled[::-1].argmax()))
             self.batches.append(batch.select(self.used))
             self.filled.append(filled)
 
-    def finish(self) -> tuple[pa.Table, np.ndarray]:
+    def finish(self) -> tuple[pa.Table, range | np.ndarray]:
         """The rows that are not blank, in order, and the number of each."""
         schema = pa.schema([self.schema.field(at) for at in self.used])
         table, filled = pa.Table.from_batches(self.batches, schema), np.concatenate(self.filled)
-        every = np.arange(filled.size + len(self.odd))
-        numbers = np.delete(every, self.odd)[filled]
-        table = table if filled.all() else table.filter(filled)
+        if filled.all() and not self.odd:
+            return table[1:], range(self.header.rows + 1, self.header.rows + filled.size)
+        numbers = np.delete(np.arange(filled.size + len(self.odd)), self.odd)[filled]
+        table = table.filter(filled)
         if self.mended:
             cells = [list(column) for column in zip(*self.mended.values(), strict=True)]
             numbers = np.concatenate([numbers, list(self.mended)])

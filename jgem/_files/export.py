@@ -173,7 +173,7 @@ def _numbers(events: Events) -> np.ndarray:
 def _dates(events: Events) -> np.ndarray:
     """Count from each sequence's first event: float seconds since 1970 only hold microseconds."""
     ticks, tick = np.asarray(events.ticks), float(events.tick)
-    heads = np.searchsorted(ticks, events.floors, side="right")[events.sequence_codes]
+    heads = np.searchsorted(ticks, np.asarray(events.floors), side="right")[events.sequence_codes]
     elapsed = (ticks - ticks[heads]) * tick
     firsts = np.rint(events.times[heads] * 1e6).astype("M8[us]")
     fine = (events.resolution or tick) < 1e-6 and elapsed.max(initial=0) * 1e9 < 2**53

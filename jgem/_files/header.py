@@ -29,9 +29,9 @@ def find_header(text: str, wanted: Wanted) -> Header:
         tables.append(_rows(text, " "))
     for rows in tables:
         # A title may hold the same words and a comma, but then the rows below it have none.
-        found = [row for row in rows if len(row.names) > 1 and wanted.is_header(row.names)]
-        if found and _usual_width(rows[rows.index(found[0]) :]) > 1:
-            return found[0]
+        for at, row in enumerate(rows):
+            if len(row.names) > 1 and wanted.is_header(row.names) and _usual_width(rows[at:]) > 1:
+                return row
     if not tables[0]:
         raise InputError("there are no events: the file is empty")
     rows = max(tables, key=_usual_width)

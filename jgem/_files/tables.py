@@ -4,6 +4,7 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Unpack
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from jgem._errors import InputError
 from jgem._events.assemble import Options, Source, assemble, check_label_count
-from jgem._events.cells import as_numpy, whole
+from jgem._events.cells import Column, as_numpy, whole
 from jgem._events.events import Events
 from jgem._events.names import MISSING, Coded, encode, listed
 from jgem._events.text import Style, as_text, from_objects, parse_column
@@ -45,10 +46,14 @@ def from_table(
 ) -> Events:
     """Build events from a table, and note which columns were used."""
     names, (time, label, sequence) = table.names, table.chosen
-    kinds = _coded(table, label, "labels")
-    groups = None if sequence is None else _coded(table, sequence, "sequences")
     style = Style(time_format, decimal, commas_likely=table.separator == ";")
-    times = parse_column(_joined([table.columns[at] for at in time]), style, table.row)
+    with ThreadPoolExecutor(1) as pool:  # Arrow releases the GIL
+        parsed = pool.submit(
+            parse_column, _joined([table.columns[at] for at in time]), style, table.row
+        )
+        kinds = _coded(table, label, "labels")
+        groups = None if sequence is None else _coded(table, sequence, "sequences")
+    times = parsed.result()
     used = (
         f"columns: time {' and '.join(repr(names[at]) for at in time)} "
         f"({'dates, in seconds' if times.dated else 'numbers, in their own unit'}), "
@@ -77,9 +82,9 @@ def _coded(table: Table, at: int, what: str) -> Coded:
     return Coded(as_numpy(codes), read_names(values) if table.separator else values)
 
 
-def _joined(columns: list[Any]) -> pa.Array:
+def _joined(columns: list[Any]) -> Column:
     """One column of times, from one or from a date and a time of day."""
-    arrays = [from_objects(part) if isinstance(part, list) else whole(part) for part in columns]
+    arrays = [from_objects(part) if isinstance(part, list) else part for part in columns]
     if len(arrays) == 1:
         return arrays[0]
     day, clock = (
