@@ -41,7 +41,7 @@ def row_blocks(index: Index, stretches: Stretches, child: int, ends: Ends) -> It
     sizes = np.asarray(index.sizes)
     total = sizes[child] + int(stretches.size) + sizes[ends.parents[ends.parents != UNUSED]].sum()
     # Blocks are larger here than in a compiled loop, because each costs a call from Python.
-    size = 2048 if index.by_label.size < 2**17 else 8192
+    size = 2048 if index.by_label.size < 2**15 else 8192
     for first in range(0, total, size):
         yield _make_rows(index, stretches, np.int32(child), ends, np.int32(first), size=size)
 

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 
 from jgem._events.events import Events
 from jgem._host import pad
+from jgem._windows.blocks import StatePath, state_path
 from jgem._windows.index import Index
 from jgem._windows.profile import Profile
 from jgem._windows.screen import (
@@ -36,7 +37,9 @@ from jgem.tgem._moves import (
 
 _SCREEN_SHARE = 0.5  # a screen sees part of a gain, so this share of the cost earns an exact pass
 _RETRY_FACTOR = 1.5  # a parent is tried again when its screened gain has grown by this much
-_TOLERANCE = 1e-3  # an end stays put unless moving it adds this share of what all windows gain
+# An end is added or moved only for this share of what all windows win: at first a large one, so that
+# fine points of one edge do not take the room of others.
+_ROUGH, _FINE = 1e-2, 1e-3
 _ROUNDING = 1e-3  # nats: a smaller gain may be none
 _AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
 
@@ -100,8 +103,12 @@ class Climb:
         here = self._visit({}, ())
         if self.required.any():
             here = self._polish(self._try(here, self._required_moves(here)))
-        while len(self.cases) and (moved := self._advance(here)):
-            here = moved
+        while len(self.cases):
+            while moved := self._advance(here):
+                here = moved
+            rough, here = here, self._polish(here, _FINE)
+            if count_windows(here.lags) >= count_windows(rough.lags):
+                break  # otherwise a new edge has become cheaper
 
         path = here.profile.path
         tally = here.profile.tally.copy()
@@ -118,8 +125,9 @@ class Climb:
         if worth > max((move.gain for move in nominees), default=0):
             self.rhythms = tuple(sorted((*self.rhythms, rhythm)))
             self.background = self.log.background(self.rhythms)
-            self._set_weights(np.ones(self.background.ends.size))
-            return self._polish(self._reweigh(self._visit(here.lags, here.steps)))
+            ends = as_ends(here.lags, self.log.events.ticks.dtype)
+            path = state_path(self.log.index, self.background.stretches, self.child, ends, 1)
+            return self._polish(self._reweigh(here, path))
 
         delayed = not nominees
         nominees = nominees or self._nominate(here, controls.thinned(), delayed=True)
@@ -130,7 +138,7 @@ class Climb:
         trial = self._polish(self._try(here, nominees))
         if trial.score <= here.score + 1:
             return here
-        return self._polish(self._reweigh(trial)) if self.rhythms else trial
+        return self._polish(self._reweigh(trial, trial.profile.path)) if self.rhythms else trial
 
     def _visit(self, lags: Lags, steps: tuple[Move, ...]) -> Position:
         """Make one exact pass."""
@@ -141,13 +149,12 @@ class Climb:
             log.index, self.background.stretches, self.on_device, self.child, ends, *scales
         )
         score = float(self.penalty.score(profile.tally, len(lags)))
-        won = score - float(self.penalty.score(profile.tally.sum(axis=1, keepdims=True), 0))
-        least = {Operation.MOVE: max(self.penalty.window / 2, _TOLERANCE * won)}
         room = log.max_windows - count_windows(lags)
         moves = [
             move
             for move in list_moves(lags, profile, self.penalty, self.required)
-            if move.gain > least.get(move.operation, _ROUNDING)
+            if move.gain
+            > (self.penalty.window / 2 if move.operation == Operation.MOVE else _ROUNDING)
             and len(move.added) - len(move.dropped) <= room
         ]
         return Position(lags, profile, score, sorted(moves, key=lambda move: -move.gain), steps)
@@ -159,10 +166,11 @@ class Climb:
         steps = (*here.steps, *(move._replace(gain=move.gain * share) for move in moves))
         return Position(there.lags, there.profile, there.score, there.moves, steps)
 
-    def _polish(self, here: Position) -> Position:
+    def _polish(self, here: Position, tolerance: float = _ROUGH) -> Position:
         """Move, cut and drop ends while the score rises."""
-        while here.moves:
-            moves = _compatible(here.moves)
+        empty = float(self.penalty.score(here.profile.tally.sum(axis=1, keepdims=True), 0))
+        least = tolerance * (here.score - empty)
+        while moves := _compatible([m for m in here.moves if m.gain > least or not m.added]):
             fits = count_windows(apply(here.lags, moves)) <= self.log.max_windows
             there = self._try(here, moves) if fits and len(moves) > 1 else here
             # Moves that gain alone may lose together. The best one's gain is exact.
@@ -177,9 +185,9 @@ class Climb:
         self.weights = weights
         self.on_device = jax.device_put(pad(weights, self.background.stretches.starts.size, 0))
 
-    def _reweigh(self, here: Position) -> Position:
+    def _reweigh(self, here: Position, path: StatePath) -> Position:
         counts = here.profile.tally[COUNTS]
-        self._set_weights(self.background.fit(here.profile.path, counts, self.cases.ticks))
+        self._set_weights(self.background.fit(path, counts, self.cases.ticks))
         return self._visit(here.lags, here.steps)
 
     def _controls(self, here: Position) -> Sample:
@@ -249,11 +257,11 @@ def _compatible(moves: list[Move]) -> list[Move]:
 
     A move that shrinks the table goes alone, because it halves what the next such move would save.
     """
-    if len(moves[0].dropped) > len(moves[0].added):
+    if moves and not moves[0].added:
         return moves[:1]
     chosen: list[Move] = []
     for move in moves:
-        if len(move.dropped) <= len(move.added) and all(
+        if move.added and all(
             move.operation == other.operation == Operation.MOVE and move.dropped != other.dropped
             for other in chosen
             if other.parent == move.parent

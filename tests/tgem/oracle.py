@@ -1,4 +1,4 @@
-"""A slow, plain statement of the paper's definitions, in exact fractions. It shares no code with jgem.
+"""The paper's definitions, slowly and plainly, in exact fractions. It shares no code with jgem.
 
 A stream is a list of sequences `(start, end, [(time, label), ...])`. A label's timescales are a
 mapping from parent to the upper ends of its windows.
