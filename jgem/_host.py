@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
@@ -82,6 +82,13 @@ def kernel(**options: Any) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """
     one_core = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
     return functools.partial(jax.jit, compiler_options=one_core, **options)
+
+
+@contextmanager
+def in_background(work: Callable[[T], R], item: T) -> Iterator[Future[R]]:
+    """Work in another thread, in full precision, for as long as the block runs."""
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(full_precision()(work), item)
 
 
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -31,9 +31,8 @@ def with_room(ends: Ends) -> Ends:
     """Give concrete ends one of a few sizes, so that structures share compilations."""
     used = int(ends.size)
     size = bucket(used, least=16)
-    return Ends(
-        *(pad(field[:used], size, fill) for field, fill in zip(ends, (UNUSED, 0, 0), strict=True))
-    )
+    fields = zip(ends, (UNUSED, 0, 0), strict=True)
+    return Ends(*(pad(field[:used], size, fill) for field, fill in fields))
 
 
 def row_blocks(index: Index, stretches: Stretches, child: int, ends: Ends) -> Iterator[Rows]:

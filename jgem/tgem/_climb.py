@@ -37,9 +37,10 @@ from jgem.tgem._moves import (
 
 _SCREEN_SHARE = 0.5  # a screen sees part of a gain, so this share of the cost earns an exact pass
 _RETRY_FACTOR = 1.5  # a parent is tried again when its screened gain has grown by this much
-# An end is added or moved only for this share of what all windows win: at first a large one, so that
-# fine points of one edge do not take the room of others.
-_ROUGH, _FINE = 1e-2, 1e-3
+# An end is added or moved only for a share of what all windows win. Each state raises that share,
+# as it does the cost of a pass. It is higher at first, lest one edge's details crowd out others.
+_TOLERANCE_PER_STATE = 2.0**-15
+_EARLY_TOLERANCE = 0.01
 _ROUNDING = 1e-3  # nats: a smaller gain may be none
 _AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
 
@@ -106,7 +107,7 @@ class Climb:
         while len(self.cases):
             while moved := self._advance(here):
                 here = moved
-            rough, here = here, self._polish(here, _FINE)
+            rough, here = here, self._polish(here, early=False)
             if count_windows(here.lags) >= count_windows(rough.lags):
                 break  # otherwise a new edge has become cheaper
 
@@ -153,9 +154,7 @@ class Climb:
         moves = [
             move
             for move in list_moves(lags, profile, self.penalty, self.required)
-            if move.gain
-            > (self.penalty.window / 2 if move.operation == Operation.MOVE else _ROUNDING)
-            and len(move.added) - len(move.dropped) <= room
+            if move.gain > _ROUNDING and len(move.added) - len(move.dropped) <= room
         ]
         return Position(lags, profile, score, sorted(moves, key=lambda move: -move.gain), steps)
 
@@ -166,11 +165,9 @@ class Climb:
         steps = (*here.steps, *(move._replace(gain=move.gain * share) for move in moves))
         return Position(there.lags, there.profile, there.score, there.moves, steps)
 
-    def _polish(self, here: Position, tolerance: float = _ROUGH) -> Position:
+    def _polish(self, here: Position, early: bool = True) -> Position:
         """Move, cut and drop ends while the score rises."""
-        empty = float(self.penalty.score(here.profile.tally.sum(axis=1, keepdims=True), 0))
-        least = tolerance * (here.score - empty)
-        while moves := _compatible([m for m in here.moves if m.gain > least or not m.added]):
+        while moves := _compatible(self._worthwhile(here, early)):
             fits = count_windows(apply(here.lags, moves)) <= self.log.max_windows
             there = self._try(here, moves) if fits and len(moves) > 1 else here
             # Moves that gain alone may lose together. The best one's gain is exact.
@@ -180,6 +177,14 @@ class Climb:
                 break
             here = there
         return here
+
+    def _worthwhile(self, here: Position, early: bool) -> list[Move]:
+        tally = here.profile.tally
+        won = here.score - float(self.penalty.score(tally.sum(axis=1, keepdims=True), 0))
+        least = won * (_TOLERANCE_PER_STATE * tally.shape[1] + _EARLY_TOLERANCE * early)
+        # A move is chosen among many places too, so it must beat what chance would offer.
+        bars = {Operation.MOVE: max(least, self.penalty.window / 2)}
+        return [m for m in here.moves if not m.added or m.gain > bars.get(m.operation, least)]
 
     def _set_weights(self, weights: np.ndarray) -> None:
         self.weights = weights

@@ -8,12 +8,12 @@ import numpy as np
 
 from jgem._errors import InputError
 from jgem._events.events import Events
-from jgem._host import full_precision, is_traced, on_all_cores, pad
+from jgem._host import full_precision, in_background, is_traced, on_all_cores, pad
 from jgem._progress import track
 from jgem._status import Status, raise_unless_ok
 from jgem._windows.index import index_events
 from jgem._windows.screen import Ladder
-from jgem.tgem._background import Background, find_rhythms
+from jgem.tgem._background import Background, Rhythm, find_rhythms
 from jgem.tgem._climb import Climb, Log, Outcome
 from jgem.tgem._constraints import Pairs, edge_masks
 from jgem.tgem._fit import Fit, Trace
@@ -75,13 +75,16 @@ def learn(
 def _survey(events: Events, context: bool, pairs: int, max_windows: int) -> Log:
     if not len(events) or events.duration <= 0:
         raise InputError("there is nothing to learn from: no events, or no observed time")
-    index = index_events(events)
-    rhythms = find_rhythms(events) if context else []
+    rhythms: list[Rhythm] = []
 
     @functools.cache
     def background(places: tuple[int, ...]) -> Background:
         return Background.of(events, tuple(rhythms[place] for place in places))
 
+    with in_background(index_events, events) as indexing:
+        rhythms += find_rhythms(events) if context else []
+        background(())
+    index = indexing.result()
     ladder = Ladder.of(events, np.asarray(index.sizes))
     return Log(events, index, ladder, rhythms, background, pairs, max_windows)
 
