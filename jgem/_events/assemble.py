@@ -10,7 +10,7 @@ from jgem._events.events import Events, Label, split_origins
 from jgem._events.names import MISSING, Coded, as_name, listed, recoded, sorted_names, used_names
 from jgem._events.order import sort_rows, sort_ties
 from jgem._events.timeline import lay_out
-from jgem._events.times import Times, as_fraction
+from jgem._events.times import LARGEST, Times, as_fraction
 from jgem._limits import MAX_EVENTS, MAX_LABELS
 from jgem._status import Status
 
@@ -120,8 +120,10 @@ def _find_missing(
     values: np.ndarray, kinds: Coded, groups: Coded | None, source: Source
 ) -> tuple[str, np.ndarray] | None:
     """A description and a mask of the rows with an empty cell, if there are any."""
-    if (infinite := np.isinf(values)).any():
-        raise InputError(f"the time in {source.row(int(infinite.argmax()))} is infinite")
+    if (huge := (values > LARGEST) | (values < -LARGEST)).any():
+        at = int(huge.argmax())
+        size = "infinite" if np.isinf(values[at]) else f"beyond {LARGEST:g} in size"
+        raise InputError(f"the time in {source.row(at)} is {size}")
     masks = {"time (empty or NaN)": np.isnan(values), "label": kinds.codes == MISSING}
     if groups is not None:
         masks["sequence"] = groups.codes == MISSING

@@ -1,5 +1,6 @@
 """Events from arrays and from lists of times."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
@@ -8,7 +9,7 @@ import numpy as np
 from jgem._errors import InputError
 from jgem._events.assemble import Options, Source, assemble, check_size
 from jgem._events.events import Events, Label
-from jgem._events.names import Coded, as_name, encode
+from jgem._events.names import Coded, as_name, encode, unmasked
 from jgem._events.times import as_times
 
 
@@ -84,11 +85,8 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     keys, arrays = [], []
     for sequence, group in sequences:
         for label, train in _entries(group, f"sequence {sequence!r}"):
-            array = np.asarray(train)
-            if array.ndim != 1:
-                raise InputError(f"label {label!r} needs a list of times, not shape {array.shape}")
             keys.append((sequence, label))
-            arrays.append(array)
+            arrays.append(_as_train(train, label))
     sizes = np.array([array.size for array in arrays], np.int64)
     check_size(int(sizes.sum()))
     stops = np.cumsum(sizes)
@@ -126,6 +124,13 @@ def _entries(container: Any, what: str) -> list[tuple[Any, Any]]:
     if isinstance(container, str) or not isinstance(container, Iterable):
         raise InputError(f"{what} must be a mapping or a list, not {type(container).__name__}")
     return list(enumerate(container))
+
+
+def _as_train(train: Any, label: Any) -> np.ndarray:
+    with contextlib.suppress(ValueError):  # a ragged list
+        if (array := np.asarray(unmasked(train))).ndim == 1:
+            return array
+    raise InputError(f"label {label!r} needs a flat list of times")
 
 
 def _holds_trains(value: Any) -> bool:

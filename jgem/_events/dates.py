@@ -27,7 +27,11 @@ IN_UTC = r".*(Z|[+-]00(:?00)?| UTC| GMT)"
 
 
 def iso_dates(cells: Cells) -> Times | None:
-    """The cells as dates, if all are in ISO 8601, and either all or none have an offset."""
+    """The cells as dates, if all are ISO 8601 or nearly, and all or none have an offset."""
+    if re.match(r"\d{4}/\d\d/\d\d", first := cells.text[0].as_py()):
+        cells = cells._replace(text=pc.replace_substring(cells.text, "/", "-"))
+    if re.search(r":\d\d,\d", first):  # as Python's logging writes milliseconds
+        cells = cells._replace(text=pc.replace_substring(cells.text, ",", "."))
     stamps = cells.cast(*(pa.timestamp(unit, tz) for unit in PER_SECOND for tz in (None, "UTC")))
     if stamps is None:
         return None

@@ -21,10 +21,14 @@ class Coded(NamedTuple):
     values: Sequence[Any]
 
 
+def unmasked(column: Any) -> Any:
+    """A masked array as a list with None in it, since `np.asarray` would drop the mask."""
+    return column.tolist() if isinstance(column, np.ndarray) and hasattr(column, "mask") else column
+
+
 def encode(column: Any, what: str) -> Coded:
     """Code a column of any type. The values come in no particular order, and may be unused."""
-    if isinstance(column, Coded):
-        return column
+    column = unmasked(column)
     # NumPy would turn a list such as ["A", nan] into text.
     array = np.asarray(column, object if isinstance(column, list | tuple) else None)
     if array.ndim != 1:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jgem._errors import InputError
-from jgem._events.cells import Cells, Column, as_numpy
+from jgem._events.cells import SAMPLE, Cells, Column, as_numpy, whole
 from jgem._events.dates import formatted_dates, iso_dates, written_dates
 from jgem._events.numbers import (
     COMPACT_DATE,
@@ -52,13 +52,16 @@ def parse_column(array: Column, style: Style, row: Callable[[int], str]) -> Time
     kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
         return from_datetimes(array.to_numpy(zero_copy_only=False), getattr(kind, "tz", None))
-    if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not style.time_format:
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    # Numbers such as 20240131 may be dates, and then get the same care as text.
+    if numeric and not (
+        style.time_format or Cells(as_text(array[:SAMPLE]), row).all_match(COMPACT_DATE)
+    ):
         return as_times(as_numpy(array))
     if pa.types.is_decimal(kind):
         style = Style(decimal=".")
-    if pa.types.is_string(kind) and (times := _parse_plain(Cells(array, row), style)):
-        return times  # with no need to trim
-    return _parse_text(Cells(as_text(array), row), style)
+    text = array if kind in (pa.string(), pa.large_string()) else as_text(array)
+    return _parse_plain(Cells(text, row), style) or _parse_text(Cells(as_text(text), row), style)
 
 
 def as_text(array: Column) -> Column:
@@ -109,8 +112,15 @@ def parse_moment(moment: Any, times: Times, what: str) -> Fraction:
 
 
 def _parse_text(cells: Cells, style: Style) -> Times:
-    if (times := _parse_plain(cells, style)) is not None:
-        return times
+    """Parse each distinct cell once, since what is not plain is slow."""
+    coded = whole(pc.dictionary_encode(cells.text))
+    codes = as_numpy(coded.indices)
+    distinct = Cells(coded.dictionary, lambda at: cells.row(int((codes == at).argmax())))
+    times = _parse_plain(distinct, style) or _parse_written(distinct, style)
+    return times._replace(values=times.values[codes])
+
+
+def _parse_written(cells: Cells, style: Style) -> Times:
     if (empty := cells.match(EMPTY)).any():
         return _with_gaps(cells.text, ~empty, style, cells.row)
     if not pc.all(pc.string_is_ascii(cells.text)).as_py():

@@ -43,8 +43,6 @@ def lay_out(
     elapsed = times - _spread(firsts, sizes)
     # Rounding can lengthen each sequence by a tick or a step at each end.
     span, spare = float((ends - np.minimum(starts, firsts)).sum()), 3 * sizes.size
-    if not math.isfinite(span):
-        raise InputError("the times lie too far apart to be subtracted")
 
     clock = resolution
     if clock is None:

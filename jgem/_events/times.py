@@ -10,8 +10,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jgem._errors import InputError
+from jgem._events.names import unmasked
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+LARGEST = 1e30  # far inside float32, in which origins and traced durations are held
 OFFSETS = "offsets"
 
 
@@ -63,13 +65,13 @@ def as_fraction(amount: Any, what: str) -> Fraction:
     """A finite number, or a length of time in seconds, exactly."""
     if isinstance(amount, datetime.timedelta | np.timedelta64):
         return Fraction(int(np.timedelta64(amount, "ns").astype(np.int64)), 10**9)
-    if isinstance(amount, int | np.integer):
+    if isinstance(amount, int | np.integer) and abs(int(amount)) <= LARGEST:
         return Fraction(int(amount))
     try:
         number = float(Fraction(amount) if isinstance(amount, str) and "/" in amount else amount)
     except (TypeError, ValueError, ArithmeticError):
         number = math.nan
-    if not math.isfinite(number):
+    if not abs(number) <= LARGEST:
         raise InputError(f"{what} must be a finite number, not {amount!r}")
     return Fraction(repr(number))
 
@@ -84,7 +86,7 @@ def as_times(column: Any, row: Callable[[int], str] = "row {}".format) -> Times:
 
         return parse_column(pyarrow.array(column), Style(), row)
     try:
-        array = np.asarray(column)
+        array = np.asarray(unmasked(column))
     except ValueError:
         raise InputError("times must be one-dimensional; from_lists takes lists of lists") from None
     if array.ndim != 1:

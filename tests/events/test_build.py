@@ -35,8 +35,11 @@ def test_events_hold_exactly_what_went_in(log, start, end):
     assert (events.ticks > events.floors[events.sequence_codes]).all()
 
 
-@given(LOGS, st.randoms(use_true_random=False))
-def test_row_order_leaves_no_trace(log, random):
+@given(LOGS, st.randoms(use_true_random=False), st.sampled_from([1, 1.0, 0.25, -1.0]))
+def test_row_order_leaves_no_trace(log, random, unit):
+    log = [(time * unit, *rest) for time, *rest in log]
+    assert_same(build(log), build(sorted(log)))
+    assert_same(build(log), build(sorted(log, key=lambda row: (-row[2], row[0]))))
     assert_same(build(log), build(random.sample(log, len(log))))
 
 
@@ -166,6 +169,8 @@ def test_missing_cells_are_dropped_only_on_request_and_counted():
     [
         ([1, np.nan], {}, "missing time.* row 1"),
         ([np.inf, 1], {}, "row 0 is infinite"),
+        ([1, 1e300], {}, "row 1 is beyond"),
+        (np.ma.array([1, 2], mask=[0, 1]), {}, "missing time.* row 1"),
         ([1, 9], {"end": 5}, "after end=5, first in row 1 at 9"),
         ([1, 2], {"start": 3}, "every event lies before start=3"),
         ([1, 2], {"start": 9, "end": 5}, "end=5 is before start=9"),
@@ -187,6 +192,12 @@ def test_missing_cells_are_dropped_only_on_request_and_counted():
 def test_bad_input_is_refused_with_its_cause(times, options, message):
     with pytest.raises(InputError, match=message):
         from_arrays(times, [*"AB"], **options)
+
+
+@pytest.mark.parametrize("trains", [{"A": [1, [2]]}, {"A": 1}, [[[[1]]]], "AB"])
+def test_lists_of_another_shape_are_refused(trains):
+    with pytest.raises(InputError, match="list"):
+        from_lists(trains)
 
 
 def test_no_events_and_too_many_are_refused():

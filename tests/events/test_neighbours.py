@@ -74,6 +74,7 @@ def test_typed_dates_and_times_of_day_are_joined():
         (PANDAS[:0], "no events"),
         (pa.table(PANDAS[:0]), "no events"),
         (PANDAS[["case", "case"]], "case"),
+        (pa.table({"time": [20240131], "label": ["A"]}), "date or a number"),
         (pa.table({"time": [[1]], "label": ["A"]}), "times must be numbers or dates"),
         (pa.table({"time": [1], "label": [["A"]]}), "labels must be text or integers"),
         (pa.table({"time": [1], "label": [None]}), "missing label"),

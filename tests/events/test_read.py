@@ -149,7 +149,9 @@ def test_rows_may_leave_out_seconds_or_midnight(read):
 
 
 def test_one_late_row_settles_the_order_of_day_and_month(read):
-    events = read(with_times(*["01/02/2024"] * 2001, "13/02/2024"))
+    events = read(
+        with_times(*(f"01/02/2024 {at // 100}:{at % 60:02}" for at in range(2400)), "13/02/2024")
+    )
     assert events.times[[0, -1]].tolist() == seconds("2024-02-01", "2024-02-13")
 
 
