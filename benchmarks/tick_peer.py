@@ -1,16 +1,16 @@
 """Fit one of tick's Hawkes learners. This runs in tick's own environment, without jgem.
 
-Usage: python tick_peer.py LOG.npz LEARNER THREADS. It prints the time, memory and weights as JSON.
+Usage: python -m benchmarks.tick_peer LOG.npz LEARNER THREADS. It prints its findings as JSON.
 """
 
 import json
-import resource
 import sys
-import time
 from itertools import pairwise
 
 import numpy as np
 from tick.hawkes import HawkesADM4, HawkesExpKern
+
+from benchmarks.timing import measure
 
 
 def main(path: str, name: str, threads: str) -> None:
@@ -23,18 +23,20 @@ def main(path: str, name: str, threads: str) -> None:
         for lo, hi in pairwise(bounds)
     ]
     decay = 1 / float(log["horizon"])
-    began = time.perf_counter()
-    if name == "HawkesExpKern":
-        learner = HawkesExpKern(decay)
-        # The learner has no option for threads, but the model that it wraps has.
-        learner._model_obj.n_threads = int(threads)
-        learner.fit(trains)
-    else:
-        learner = HawkesADM4(decay, n_threads=int(threads))
-        learner.fit(trains, end_times=log["ends"])
-    seconds = time.perf_counter() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(json.dumps({"seconds": seconds, "peak": peak, "weights": learner.adjacency.tolist()}))
+
+    def fit() -> np.ndarray:
+        if name == "HawkesADM4":
+            learner = HawkesADM4(decay, n_threads=int(threads))
+            learner.fit(trains, end_times=log["ends"])
+        else:
+            learner = HawkesExpKern(decay)
+            # The learner has no option for threads, but the model that it wraps has.
+            learner._model_obj.n_threads = int(threads)
+            learner.fit(trains)
+        return learner.adjacency
+
+    weights, figures = measure(fit, compiles=False)
+    print(json.dumps(figures | {"weights": weights.tolist()}))
 
 
 if __name__ == "__main__":
