@@ -41,7 +41,7 @@ def logs(rows: int) -> dict[str, pd.DataFrame]:
     """Logs of a year, with 50 labels and 1,000 sequences, in the order of time unless shuffled."""
     random = np.random.default_rng(0)
     lags = np.sort(random.integers(0, 365 * 86_400_000, rows))
-    dates = np.datetime64("2023-01-01", "ms") + lags
+    dates = np.datetime64("2023-01-01", "ms") + lags.astype("m8[ms]")
     times = {
         name: pc.strftime(pa.array(dates.astype(f"M8[{unit}]")), layout).to_pandas()
         for name, (layout, unit) in LAYOUTS.items()
@@ -63,7 +63,9 @@ def reading(rows: int, repeats: int) -> None:
             parse_dates = False if name == "numbers" else ["time"]
             # pandas cannot infer this layout from every first row, so it is told.
             told = LAYOUTS[name][0] if name.startswith("US") else None
-            peer = partial(pd.read_csv, path, parse_dates=parse_dates, date_format=told)
+            peer: Callable[..., Any] = partial(
+                pd.read_csv, path, parse_dates=parse_dates, date_format=told
+            )
             assert peer(nrows=9)["time"].dtype.kind in "Mf"
             ours = best_time(partial(jgem.read_events, path), repeats)
             theirs = best_time(peer, repeats)

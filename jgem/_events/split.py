@@ -8,6 +8,7 @@ from jaxtyping import Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, never, split_origins
+from jgem._host import full_precision
 
 
 def split(
@@ -31,7 +32,8 @@ def split(
     """
     if not 0 < fraction < 1:
         raise InputError(f"the fraction to train on must lie between 0 and 1, not {fraction}")
-    events = events.checked().trimmed()
+    with full_precision():
+        events = events.checked().trimmed()
     count = events.ends.size
     if by == "sequence":
         if count < 2:

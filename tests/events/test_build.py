@@ -226,6 +226,11 @@ def test_a_split_in_time_scores_each_event_once(log, fraction):
     )
 
 
+def test_wide_events_are_split_whatever_the_flag():
+    train, test = jgem.split(from_arrays([0, 1, 2**40], [*"ABA"]), 0.5)
+    assert (train.duration, test.times[test.scored].tolist()) == (2**39, [2**40])
+
+
 def test_a_split_by_sequence_keeps_all_labels():
     train, test = jgem.split(
         from_arrays([1, 2, 3], [*"ABC"], [*"xyz"], start=0), 0.6, by="sequence"

@@ -53,9 +53,9 @@ STEPS = np.random.default_rng(0).integers(0, 10**6, 300)
         STEPS - 500,
         STEPS / 1000,
         1_700_000_000 + STEPS / 1000,
-        np.datetime64("2024-01-01", "s") + STEPS,
-        np.datetime64("1960-01-01", "ms") + STEPS * 1001,
-        np.datetime64("2024-01-01T00:00:00.123456", "us") + STEPS,
+        np.datetime64("2024-01-01", "s") + STEPS.astype("m8[s]"),
+        np.datetime64("1960-01-01", "ms") + STEPS.astype("m8[ms]") * 1001,
+        np.datetime64("2024-01-01T00:00:00.123456", "us") + STEPS.astype("m8[us]"),
     ],
 )
 def test_events_come_back_to_the_bit(folder, name, times):
@@ -65,7 +65,7 @@ def test_events_come_back_to_the_bit(folder, name, times):
 
 
 def test_nanosecond_gaps_survive_a_frame():
-    dates = np.datetime64("2024-01-01", "ns") + np.array([0, 1, 1003])
+    dates = np.datetime64("2024-01-01", "ns") + np.array([0, 1, 1003], "m8[ns]")
     frame = jgem.events_to_frame(jgem.from_arrays(dates, [*"ABA"]))
     assert list(frame.columns) == ["time", "label"]
     np.testing.assert_array_equal(frame["time"], dates)

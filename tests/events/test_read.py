@@ -290,7 +290,7 @@ def test_units_dates_and_row_order_give_the_same_ticks(read):
         steps / 100,
         steps * 10,
         1.7e9 + steps / 100,
-        np.datetime64("2024-01-01", "ms") + steps * 10,
+        np.datetime64("2024-01-01", "ms") + steps.astype("m8[ms]") * 10,
     )
     for times in forms:
         lines = [f"{times[at]},{labels[at]}" for at in random.permutation(500)]
