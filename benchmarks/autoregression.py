@@ -16,10 +16,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from benchmarks.autoregression_cases import CASES, TOLERANCE, Case, penalties, simulate, violation
 from jgem import par
+
+COLUMNS = ["Case", "Fit", "jgem, first", "jgem", "adelie", "Ratio"]
+COLUMNS += ["KKT, jgem", "KKT, adelie", "Weights differ"]
 
 
 class Run(NamedTuple):
@@ -41,6 +45,7 @@ def run_jgem(case: Case, counts: np.ndarray, strengths: np.ndarray) -> tuple[flo
 def run_adelie(python: str, setting: list[float] | None, **problem: np.ndarray) -> tuple[list, Run]:
     """adelie's tolerances, which are searched for unless given, and its warm run."""
     single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    single["OMP_PROC_BIND"] = "FALSE"  # or importing adelie pins all its processes to one core
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "problem.npz"
         np.savez(file, **problem)
@@ -74,10 +79,8 @@ def main() -> None:
     saved = options.settings and options.settings.exists()
     settings = json.loads(options.settings.read_text()) if saved else {}
 
-    print(
-        "| Case | Fit | jgem, first | jgem | adelie | Ratio | KKT, jgem | KKT, adelie | Weights differ |"
-    )
-    print("|---" * 9 + "|")
+    print(f"jgem on {jax.devices()[0].device_kind}, adelie on {os.cpu_count()} cores")
+    print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|")
     for name in options.cases:
         counts, design, _ = simulate(CASES[name], options.seed)
         for kind, strengths in penalties(counts, design).items():

@@ -72,9 +72,8 @@ def chicago(folder: Path) -> None:
     for group in groups:
         print(f"cluster of {len(group)}: {' '.join(group)}")
     everyone = [list(itertools.chain(*groups))]
-    print(
-        f"pairs that border: {bordering(groups):.1%} within clusters, {bordering(everyone):.1%} of all"
-    )
+    within, overall = bordering(groups), bordering(everyone)
+    print(f"pairs that border: {within:.1%} within clusters, {overall:.1%} of all")
 
 
 def spikes(folder: Path) -> None:
@@ -83,14 +82,23 @@ def spikes(folder: Path) -> None:
     began = time.perf_counter()
     fit = par.learn(events)
     print(f"{time.perf_counter() - began:.0f} s; {'; '.join(fit.remarks())}")
-    recorded = jgem.bin_events(events, fit.model.width).values
-    for seed in range(5):
-        simulated = par.simulate(seed, fit, len(recorded)).values
-        ratios = simulated.sum(axis=0) / recorded.sum(axis=0)
-        print(
-            f"simulated over recorded spikes: {simulated.sum() / recorded.sum():.2f} in all; by unit "
-            f"{ratios.min():.2f} to {ratios.max():.2f}, median {np.median(ratios):.2f}"
-        )
+    recorded = jgem.bin_events(events, fit.model.width)
+    runs = [par.simulate(seed, fit, len(recorded)).values.sum(axis=0) for seed in range(20)]
+    totals, ratios = (
+        np.sum(runs, axis=1) / recorded.values.sum(),
+        runs / recorded.values.sum(axis=0),
+    )
+    print(
+        f"simulated over recorded spikes, in {len(runs)} runs: {totals.min():.2f} to "
+        f"{totals.max():.2f} in all, {ratios.min():.2f} to {ratios.max():.2f} by unit"
+    )
+
+    model = fit.model
+    plain = par.learn(recorded, decay=model.decay, clip=model.clip, stable=False)
+    constant = par.fit(recorded, 0, mask=False)
+    for name, each in {"as learned": fit, "stable=False": plain}.items():
+        gain = par.log_likelihood(each, recorded) - par.log_likelihood(constant, recorded)
+        print(f"{name}: {gain:,.0f} nats above constant rates, on the recording itself")
 
 
 def main() -> None:

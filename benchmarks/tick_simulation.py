@@ -1,6 +1,6 @@
 """Time tick's Hawkes simulator. This runs in tick's own environment, without jgem.
 
-Usage: python tick_simulation.py LABELS EVENTS STREAMS. It prints the events a second.
+Usage: python tick_simulation.py LABELS EVENTS STREAMS. It prints the most events a second.
 """
 
 import sys
@@ -23,11 +23,14 @@ def main(labels: int, events: int, streams: int) -> None:
         "end_time": events / (RATE * labels),
         "verbose": False,
     }
-    runs = [SimuHawkesExpKernels(weights, 1.0, seed=seed, **options) for seed in range(streams)]
-    began = time.perf_counter()
-    for run in runs:
-        run.simulate()
-    print(sum(run.n_total_jumps for run in runs) / (time.perf_counter() - began))
+    paces = []
+    for _ in range(3):
+        runs = [SimuHawkesExpKernels(weights, 1.0, seed=seed, **options) for seed in range(streams)]
+        began = time.perf_counter()
+        for run in runs:
+            run.simulate()
+        paces.append(sum(run.n_total_jumps for run in runs) / (time.perf_counter() - began))
+    print(max(paces))
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def _window_rows(edge: Edge, dated: bool) -> Iterator[tuple[str, str | None, str
             f"{ratio(low)} to {ratio(high)}" if edge.intervals else None,
         )
     if others := len(edge.windows) - len(places):
-        yield f"+{others} up to {lag(edge.windows[-1][1], dated)}", None, None
+        yield f"{others} more, to {lag(edge.windows[-1][1], dated)}", None, None
 
 
 def _batch_table(status: np.ndarray) -> Table:

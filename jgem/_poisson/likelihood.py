@@ -42,7 +42,7 @@ def information(
     weights: Float[Array, "feature"],
     bias: Float[Array, ""],
 ) -> Float[Array, "feature feature"]:
-    """The Hessian of the loss with the bias profiled out. Its inverse is the weights' covariance."""
+    """The loss's Hessian with the bias profiled out. Its inverse is the weights' covariance."""
     design = jnp.asarray(design, weights.dtype)
     rates = jnp.exp(bias + product(design, weights))
     return weighted_scatter(design, jnp.where(exposure > 0, exposure * rates, 0))

@@ -64,11 +64,11 @@ def solve_low_rank(
         bend = new.gradient - state.ahead.gradient
         residual = jnp.abs(bend - curvature * step).max(axis=1, keepdims=True)
         # For a convex loss, this keeps the quadratic above it along the step.
-        safe = (2 * jnp.vdot(step, bend) <= jnp.vdot(step, curvature * step)) | (
+        safe = (2 * jnp.sum(step * bend) <= jnp.sum(curvature * step**2)) | (
             residual.max() <= tolerance
         )
         move = new.weights - state.point.weights
-        run = jnp.where(jnp.vdot(curvature * step, move) < 0, 0, state.run + 1)
+        run = jnp.where(jnp.sum(curvature * step * move) < 0, 0, state.run + 1)
         ahead = evaluate(new.weights + (run / (run + 3)).astype(move.dtype) * move)
         taken = _State(new, ahead, 0.95 * state.stiffness, run, residual, state.steps + 1)
         refused = taken._replace(

@@ -9,8 +9,8 @@ from jaxtyping import Float, Int, Real
 from jgem._poisson.likelihood import NO_EVENTS, product
 from jgem._poisson.newton import Solution, solve
 from jgem._poisson.penalty import Penalty
-from jgem._poisson.shared import Responses, SharedDesign
-from jgem._poisson.together import Trail, solve_together, take
+from jgem._poisson.shared import Responses, SharedDesign, take
+from jgem._poisson.together import Trail, solve_together
 from jgem._pytree import Array
 from jgem._status import Status
 

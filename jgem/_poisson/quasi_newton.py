@@ -1,6 +1,6 @@
 """One step for each of many responses, without forming any Hessian.
 
-A response's Hessian is modelled as the design's correlations, rescaled to that response's curvature.
+A response's Hessian is modelled as the design's correlations, rescaled to its own curvature.
 """
 
 from typing import TypeVar
@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 from jgem._poisson.likelihood import product
 from jgem._poisson.penalty import Penalty, ratio
 from jgem._poisson.shared import Point, Responses, SharedDesign
+from jgem._poisson.thrift import evaluate
 from jgem._pytree import Array
 
 T = TypeVar("T")
@@ -19,8 +20,6 @@ T = TypeVar("T")
 _FORCING = 0.03  # each quadratic is solved until the violation has shrunk by this factor
 _MAX_INNER_STEPS = 64
 _MAX_RESCALING = 8.0  # of the model's curvature, in one step
-_FEW_WEIGHTS = 8
-_LEAST_SPARSE = (96, 4096)  # the features and rows from which a few columns beat a whole product
 _NEAR = 30  # tolerances, from which one more step is likely to finish
 
 
@@ -39,12 +38,11 @@ def take_step(
     """
     curvature = scale * design.curvature(responses, old)
     weights, foreseen = _minimise_model(design, curvature, penalty, limits, old, going)
-    if all(size >= least for size, least in zip(design.columns.shape, _LEAST_SPARSE, strict=True)):
-        near = jnp.all(penalty.violations(old.weights, old.gradient) <= _NEAR * limits, axis=1)
-        guess = Point(weights, old.gradient + foreseen, old.level)
-        new, going, whole = _evaluate_thriftily(design, responses, old, guess, going, near)
-    else:
-        new, whole = design.evaluate(responses, weights), True
+    violations = penalty.violations(old.weights, old.gradient)
+    near = jnp.all(violations <= _NEAR * limits, axis=1, keepdims=True)
+    guess = Point(weights, old.gradient + foreseen, old.level)
+    support = (weights != 0) | (old.weights != 0)
+    new, going, whole = evaluate(design, responses, guess, support, going, near)
 
     step, seen = weights - old.weights, new.gradient - old.gradient
     # Rounding hides a small change in the loss; the trapezoid rule then gives it almost exactly.
@@ -62,27 +60,6 @@ def take_step(
     rescaling = jnp.where(misjudged > 0, jnp.clip(misjudged, least, _MAX_RESCALING), unknown)
     rescaled = jnp.minimum(scale * rescaling, 1 / jnp.finfo(step.dtype).eps)
     return _where(better, new, old), jnp.where(going, rescaled, scale), going, better & whole
-
-
-def _evaluate_thriftily(
-    design: SharedDesign, responses: Responses, old: Point, guess: Point, going: Array, near: Array
-) -> tuple[Point, Bool[Array, "response 1"], Bool[Array, ""]]:
-    """The point, for whom it holds, and whether its gradient is exact outside the support too.
-
-    Responses with few weights go first, while the others wait. Until they are `near` their optimum,
-    the gradient on their support is enough.
-    """
-    support = ((guess.weights != 0) | (old.weights != 0)).astype(jnp.float32)
-    sparse = going & (support.sum(axis=1, keepdims=True) <= _FEW_WEIGHTS)
-    thrifty = 2 * sparse.sum() > going.sum()
-    near = jnp.all(near, where=sparse[:, 0])
-
-    def sparsely() -> Point:
-        places = jax.lax.top_k(support, _FEW_WEIGHTS)[1]
-        return design.evaluate_sparsely(responses, guess, places, near)
-
-    new = jax.lax.cond(thrifty, sparsely, lambda: design.evaluate(responses, guess.weights))
-    return new, jnp.where(thrifty, sparse, going), near | ~thrifty
 
 
 def _minimise_model(

@@ -1,19 +1,22 @@
 """What responses with one design have in common. Losses here are means over the exposure."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float, Int, Real
+from jaxtyping import Float, Real
 
+from jgem._host import bucket
 from jgem._poisson.likelihood import product
 from jgem._poisson.penalty import ratio
 from jgem._pytree import Array
 
+T = TypeVar("T")
+
 _ROWS_A_FEATURE = 2  # below this, a product with the correlations costs about a true gradient
-_CHUNKS = 16
-_SMALL = 2**19  # cells of a design that is not worth cutting into chunks
+_CHUNKS = 16  # at most
+_CHUNK_CELLS = 2**20  # below this, starting a product's threads costs more than the cache saves
 _LEAST_VARIANCE = 0.05  # the share of a feature's variance that tilting is taken to leave
 _WELL_POSED = 0.1  # the curvature below which a small gradient no longer pins a weight
 
@@ -51,37 +54,12 @@ class SharedDesign(NamedTuple):
     def evaluate(self, responses: Responses, weights: Float[Array, "response feature"]) -> Point:
         """The gradient of the loss, with each bias at its best: two matrix products for all."""
         relative = jnp.exp(product(weights, self.columns)) * self.shares
-        return self._point(responses, weights, relative)
+        return self.point(responses, weights, relative)
 
-    def evaluate_sparsely(
-        self, responses: Responses, guess: Point, places: Int[Array, "response few"], whole: Array
+    def point(
+        self, responses: Responses, weights: Array, relative: Float[Array, "response row"]
     ) -> Point:
-        """`evaluate` at weights that are zero but in a few places, at a lower cost.
-
-        Unless the `whole` gradient is asked for, it stays as guessed in the other places.
-        """
-        at = jnp.arange(len(places))[:, None], places
-
-        def relative_rates(row: tuple[Array, Array]) -> Array:
-            terms = (value * self.columns[place] for value, place in zip(*row, strict=True))
-            return jnp.exp(sum(terms)) * self.shares
-
-        def tilted_means(row: tuple[Array, Array]) -> tuple[Array, Array]:
-            relative = relative_rates(row)
-            sums = jnp.stack([product(self.columns[place], relative) for place in row[1]])
-            return sums / relative.sum(), relative.sum(keepdims=True)
-
-        def everywhere(rows: tuple[Array, Array]) -> Point:
-            return self._point(responses, guess.weights, jax.lax.map(relative_rates, rows))
-
-        def within(rows: tuple[Array, Array]) -> Point:
-            means, total = jax.lax.map(tilted_means, rows)
-            gradient = guess.gradient.at[at].set(responses.rates * means - responses.moments[at])
-            return Point(guess.weights, gradient, jnp.log(total))
-
-        return jax.lax.cond(whole, everywhere, within, (guess.weights[at], places))
-
-    def _point(self, responses: Responses, weights: Array, relative: Array) -> Point:
+        """The point whose `shares * exp(design @ weights)` are known."""
         total = relative.sum(axis=1, keepdims=True)
         gradient = product(relative, self.columns.T) * (responses.rates / total) - responses.moments
         return Point(weights, gradient, jnp.log(total))
@@ -90,7 +68,7 @@ class SharedDesign(NamedTuple):
         """The Hessian's diagonal, nearly, at no cost.
 
         It is the rate times each feature's variance under the rows' fitted rates. That tilt moves
-        the variance in step with the mean, which the gradient holds; for a Poisson feature, exactly.
+        the variance in step with the mean, which the gradient holds: exactly so if it is Poisson.
         """
         tilted_mean = (point.gradient + responses.moments) * ratio(1.0, responses.rates)
         stretch = jnp.maximum(1 + self.skew * tilted_mean, _LEAST_VARIANCE)
@@ -118,9 +96,14 @@ class SharedDesign(NamedTuple):
         return 1.5 * jnp.finfo(self.columns.dtype).eps * size
 
 
+def take(tree: T, chosen: Array) -> T:
+    """Some responses' rows of each matrix. Vectors and numbers belong to all responses."""
+    return jax.tree.map(lambda leaf: leaf[chosen] if jnp.ndim(leaf) == 2 else leaf, tree)
+
+
 def chunk_count(rows: int, features: int) -> int:
     """How many equal runs of rows to work on in turn: fresh memory costs more than sums do."""
-    return math.gcd(rows, _CHUNKS) if rows * features > _SMALL else 1
+    return math.gcd(rows, _CHUNKS, bucket(rows * features // _CHUNK_CELLS))
 
 
 def share(
@@ -132,7 +115,6 @@ def share(
     (features, rows), dtype = columns.shape, columns.dtype
     duration, observed = exposure.sum(), exposure > 0
     shares, size = exposure / duration, rows // chunk_count(rows, features)
-    tall = rows >= _ROWS_A_FEATURE * features
     # Measured from an observed row, a constant feature is zero with no rounding.
     first = columns[:, jnp.argmax(observed), None]
 
@@ -149,16 +131,18 @@ def share(
         seen, weights = chunk(observed, start), chunk(shares, start)
         part = jnp.where(seen, chunk(columns, start) - first - mean[:, None], 0)
         events = jnp.where(seen[:, None], chunk(counts, start, 0), 0).astype(dtype)
-        second = product(part * weights, part.T) if tall else product(part**2, weights)
         totals = product(jnp.ones_like(weights), events)
-        sums = second, product(part**3, weights), totals, product(part, events)
+        sums = product(part**2, weights), product(part**3, weights), totals, product(part, events)
         return jax.lax.dynamic_update_slice_in_dim(columns, part, start, 1), sums
 
     columns, sums = jax.lax.scan(centre_chunk, columns, starts)
-    second, third, totals, moments = (each.sum(axis=0) for each in sums)
-    variance = jnp.diagonal(second) if tall else second
-    spread, centre = jnp.sqrt(variance), first[:, 0] + mean
-    correlation = ratio(second, jnp.outer(spread, spread)) if tall else None
+    variance, third, totals, moments = (each.sum(axis=0) for each in sums)
+    centre, correlation = first[:, 0] + mean, None
+    if rows >= _ROWS_A_FEATURE * features:
+        # These only steer the steps, so counting each observed row alike spares a weighted copy.
+        gram = product(columns, columns.T)
+        lengths = jnp.sqrt(jnp.diagonal(gram))
+        correlation = ratio(gram, jnp.outer(lengths, lengths))
     skew = ratio(ratio(third, variance), variance)
     design = SharedDesign(columns, shares, duration, centre, variance, skew, correlation)
     return design, Responses(totals[:, None] / duration, moments.T / duration)

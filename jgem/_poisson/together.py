@@ -4,7 +4,7 @@ No response waits for another: each moves to its next penalty as soon as it is d
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,8 @@ from jaxtyping import Bool, Float, Int
 
 from jgem._poisson.penalty import Penalty
 from jgem._poisson.quasi_newton import take_step
-from jgem._poisson.shared import Point, Responses, SharedDesign
+from jgem._poisson.shared import Point, Responses, SharedDesign, take
 from jgem._pytree import Array
-
-T = TypeVar("T")
 
 _TILE = 128  # responses that step together: enough for a fast product, few enough to keep all busy
 _TILE_CELLS = 2**24  # and their rates take no more memory than this
@@ -92,8 +90,3 @@ def solve_together(
     return jax.lax.while_loop(
         lambda state: jnp.any(state[0].place < length), advance, (walkers, trail)
     )[1]
-
-
-def take(tree: T, chosen: Array) -> T:
-    """Some responses' rows of each matrix. Vectors and numbers belong to all responses."""
-    return jax.tree.map(lambda leaf: leaf[chosen] if jnp.ndim(leaf) == 2 else leaf, tree)

@@ -11,11 +11,11 @@ from jaxtyping import Float
 
 from jgem._display import Table, Tabular, lag, moment, number, window
 from jgem._errors import InputError
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision
 from jgem._model import Fit, Model
 from jgem._verbs.inputs import on_host
-from jgem._verbs.moments import locate, reaching, times_of
+from jgem._verbs.moments import locate, reaching, recent, times_of
 
 _LAGS_SHOWN = 3
 
@@ -106,6 +106,7 @@ def explain(
         child, position, elapsed = _subject(events, index, label, at, sequence)
         events, elapsed = reaching(events, elapsed)
         tick = int(events.starts[position[0]]) + int(elapsed[0])
+        events = recent(events, position[0], tick, model.memory)
 
         def rate_without(dropped: Sequence[int]) -> float:
             ticks, codes = (np.delete(field, dropped) for field in (events.ticks, events.codes))
@@ -138,10 +139,7 @@ def _subject(
         return int(events.codes[index]), position, events.ticks[index] - events.starts[position]
     if index is not None or label is None or at is None or np.size(at) != 1:
         raise InputError("give either an event's index, or label= and one time as at=")
-    names = [str(name) for name in events.labels]
-    if str(label) not in names:
-        raise InputError(f"the model has no label {label!r}")
-    return names.index(str(label)), *locate(events, at, sequence)
+    return find_label(events.labels, label), *locate(events, at, sequence)
 
 
 def _in_window(

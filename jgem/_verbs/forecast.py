@@ -15,7 +15,7 @@ from jgem._model import CONFIDENCE, Fit, Model
 from jgem._pytree import Array
 from jgem._verbs.draws import MAX_DRAWS, draw_many
 from jgem._verbs.inputs import as_count, as_duration, as_key, on_host
-from jgem._verbs.moments import find_sequences, times_of
+from jgem._verbs.moments import find_sequences, recent, times_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -138,6 +138,7 @@ def forecast(
     with full_precision():
         model, events = on_host(model, events)
         history = take(events, find_sequences(events, sequence).reshape(1))
+        history = recent(history, 0, int(history.ends[0]), model.memory)
         futures = draw_many(as_key(key), model, duration, history, draws, _summarise)
     counts, waits, firsts = map(np.array, zip(*futures, strict=True))
     start = float(times_of(history, 0, history.ends[0]))

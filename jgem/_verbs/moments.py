@@ -74,6 +74,21 @@ def reaching(events: Events, elapsed: Int[np.ndarray, "time"]) -> tuple[Events, 
     return dataclasses.replace(events, wide=True, **wide), elapsed
 
 
+def recent(events: Events, sequence: int, tick: int, memory: float) -> Events:
+    """Only the events that can act on a rate at a tick of a sequence, or soon after.
+
+    They are those up to the tick and within `memory` of it, and each label's latest before those.
+    """
+    floor, ceiling = int(events.floors[sequence]), int(events.ends[sequence])
+    oldest = tick - 2 - int(events.to_ticks(np.float64(memory)))
+    bounds = np.clip([floor, oldest, tick], floor, ceiling).astype(events.ticks.dtype)
+    first, middle, stop = np.searchsorted(events.ticks, bounds, side="right")
+    latest = np.full(len(events.labels), -1)
+    np.maximum.at(latest, events.codes[first:middle], np.arange(first, middle))
+    kept = np.append(np.sort(latest[latest >= 0]), np.arange(middle, stop))
+    return dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
+
+
 def times_of(events: Events, sequence: Any, ticks: Any) -> Float[np.ndarray, "*shape"]:
     """Ticks of the timeline, as times in the user's unit."""
     return events.origins[sequence] + (ticks - events.starts[sequence]) * float(events.tick)

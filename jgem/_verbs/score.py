@@ -9,11 +9,13 @@ from jaxtyping import Float, Int
 
 from jgem._display import Table, Tabular, counted
 from jgem._events.events import Events, Label
-from jgem._host import full_precision, traceable
+from jgem._host import bucket, full_precision, on_all_cores, traceable
 from jgem._model import Fit, Model
 from jgem._pytree import Array
 from jgem._verbs.inputs import as_model, matched, on_host
 from jgem._verbs.moments import locate, reaching
+
+_LEAST_RATES = 2**20  # that `intensity` works out in one part
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -127,4 +129,8 @@ def intensity(
         model, events = on_host(model, events)
         positions, elapsed = locate(events, at, sequence)
         events, elapsed = reaching(events, elapsed)
-        return np.asarray(model.rates_at(events, positions, elapsed))
+    # Each part reads the whole log, so it gives at least as many rates as there are events.
+    size = bucket(max(len(events), _LEAST_RATES) // len(model.labels))
+    parts = np.array_split(np.arange(elapsed.size), -(-elapsed.size // size) or 1)
+    rates = on_all_cores(lambda part: model.rates_at(events, positions[part], elapsed[part]), parts)
+    return np.concatenate(list(rates))

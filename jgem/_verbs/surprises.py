@@ -61,14 +61,13 @@ class Surprises(Tabular, Sequence[Surprise]):
     def table(self) -> Table:
         """A row for each stretch."""
         header = ["label", "sequence", "after", "for", "events", "expected", "nats", "p-value"]
-        rows = [
-            [
-                *(str(found.label), str(found.sequence)),
-                *(moment(found.start, self.dated), lag(found.end - found.start, self.dated)),
-                *(found.observed, found.expected, found.surprise, found.p_value),
-            ]
-            for found in self
-        ]
+        rows = []
+        for found in self:
+            length = found.end - found.start
+            start = round(found.start, max(3 - math.floor(math.log10(length or 1e-15)), 0))
+            when = moment(start, self.dated), lag(length, self.dated)
+            figures = found.observed, found.expected, found.surprise, found.p_value
+            rows.append([str(found.label), str(found.sequence), *when, *figures])
         if all(found.sequence == 0 for found in self):
             del header[1]
             for row in rows:
@@ -179,7 +178,10 @@ def _candidates(marks: _Marks, bar: float) -> tuple[np.ndarray, ...]:
     for power in range(total.bit_length()):
         width = min(2**power, total - 1)
         stride = max(width // _OVERLAPS, 1)
-        sizes = marks.surprise(slice(0, total - width, stride), slice(width, total, stride))
-        kept = np.flatnonzero(sizes > bar / 2)
-        found.append((kept * stride, kept * stride + width, sizes[kept]))
+        seen, due = (run[width::stride] - run[: total - width : stride] for run in marks[2:])
+        # Pearson's statistic bounds the surprise, and spares most stretches a logarithm.
+        firsts = np.flatnonzero(np.square(seen - due) > bar / 2 * due) * stride
+        sizes = marks.surprise(firsts, firsts + width)
+        kept = sizes > bar / 2
+        found.append((firsts[kept], firsts[kept] + width, sizes[kept]))
     return tuple(map(np.concatenate, zip(*found, strict=True)))

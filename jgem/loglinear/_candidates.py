@@ -14,36 +14,44 @@ from jgem.loglinear._structure import NO_CLIP
 from jgem.loglinear._terms import Factor, Product, Term, Window
 
 _MOST_PARENTS = 32  # that one screen passes on
+_FEW = 5  # expected events, below which a gain is far from chi-squared
 _HARMONICS = 4
 _CLEARLY = 3.0  # standard errors
 
 
-def screened_windows(
-    sample: CaseControl,
-    ladder: Ladder,
-    top: int,
-    allowed: Bool[np.ndarray, "label"],
-    least: float,
-    delayed: bool,
-) -> list[Window]:
-    """The best window of each parent whose past looks different from the events."""
-    points, index = sample.points, sample.points.timeline.index
-    cases, controls = (
-        Sample(index, ladder, points.ticks[part], points.floors[part])
-        for part in (slice(sample.cases), slice(sample.cases, None))
-    )
-    if delayed:
-        gains = delay_gains(cases, controls.thinned())
-        spans = list(zip(ladder.delays[1:].tolist(), ladder.delays.tolist(), strict=False))
-    else:
-        gains = horizon_gains(cases, controls)
-        spans = [(0, rung) for rung in ladder.rungs.tolist()]
-    if not spans:
-        return []
-    gains = gains[: allowed.size] * allowed[:, None] * [hi <= top for _, hi in spans]
-    best = gains.max(axis=1)
-    parents = np.argsort(-best, kind="stable")[:_MOST_PARENTS]
-    return [Window(int(p), *spans[np.argmax(gains[p])]) for p in parents if best[p] > least]
+class Screen:
+    """How different each label's past looks from a sample's events and from its controls."""
+
+    def __init__(self, sample: CaseControl, ladder: Ladder) -> None:
+        points, self._ladder = sample.points, ladder
+        self._cases, self._controls = (
+            Sample(points.timeline.index, ladder, points.ticks[part], points.floors[part])
+            for part in (slice(sample.cases), slice(sample.cases, None))
+        )
+        self._gains = horizon_gains(self._cases, self._controls)
+
+    def hints(
+        self, allowed: Bool[np.ndarray, "label"], top: int, least: float, delayed: bool
+    ) -> list[Window]:
+        """The best window from lag 0, and if asked the best later one, of each likely parent."""
+        rungs, delays = self._ladder.rungs.tolist(), self._ladder.delays.tolist()
+        kinds = [(self._gains, [(0, rung) for rung in rungs])]
+        if delayed and len(delays) > 1:
+            spans = [(lo, hi) for hi, lo in pairwise(delays)]
+            kinds.append((delay_gains(self._cases, self._controls.thinned()), spans))
+        hints = []
+        for gains, spans in kinds:
+            gains = gains[: allowed.size] * allowed[:, None] * [[hi <= top for _, hi in spans]]
+            best = gains.max(axis=1)
+            parents = np.argsort(-best, kind="stable")[:_MOST_PARENTS].tolist()
+            hints += [Window(p, *spans[np.argmax(gains[p])]) for p in parents if best[p] > least]
+        return hints
+
+    def residuals(self) -> Float[np.ndarray, "label rung"]:
+        """The gain from each window from lag 0, or NaN if too few points see it on, or off."""
+        on, points = self._cases.on + self._controls.on, len(self._cases) + len(self._controls)
+        events = np.minimum(on, points - on) * (len(self._cases) / points)
+        return np.where(events >= _FEW, self._gains, np.nan).astype(np.float32)
 
 
 def related_windows(terms: Sequence[Term], hints: Sequence[Window]) -> Iterator[Window]:
@@ -58,7 +66,11 @@ def related_windows(terms: Sequence[Term], hints: Sequence[Window]) -> Iterator[
 
 def burst_windows(parent: int, horizons: Sequence[int], terms: Sequence[Term]) -> Iterator[Window]:
     """Damped counts: at every other octave, and next to those in use."""
-    used = {term.hi for term in terms if isinstance(term, Window) and term[::4] == (parent, True)}
+    used = {
+        term.hi
+        for term in terms
+        if isinstance(term, Window) and term.damped and term.parent == parent
+    }
     for place, hi in enumerate(horizons):
         if place % 2 == 0 or used.intersection(horizons[place - 1 : place + 2]):
             yield Window(parent, 0, hi, NO_CLIP, damped=True)

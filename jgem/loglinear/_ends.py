@@ -1,5 +1,7 @@
 """Move the ends of windows off the ladder, to where the data put them."""
 
+from collections.abc import Container
+
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -8,45 +10,46 @@ from jgem.loglinear._selection import Estimate
 from jgem.loglinear._terms import Term, Window
 
 _SAME = 2.0  # nats within which two places for an end cannot be told apart
+_PLACES = 4096  # the most that are tried for an end, evenly spaced on the clock
 
 
 def move_ends(
-    sample: CaseControl, estimate: Estimate, top: int, settled: set[Term], price: float
+    sample: CaseControl,
+    estimate: Estimate,
+    top: int,
+    fixed: Container[Term],
+    settled: Container[Term],
+    price: float,
 ) -> tuple[Term, ...]:
     """The terms, with each on-off window's ends at their best for its present weight.
 
-    A window in `settled` has passed an exact fit, and moves only for a gain of `price`.
+    Windows in `fixed` stay. Those in `settled` have passed an exact fit, and move only for a gain
+    of `price`.
     """
     terms = list(estimate.terms)
     log_odds = sample.log_odds(estimate)
     points = sample.points
     step = max(int(points.timeline.events.step), 1)
-    ticks = np.asarray(points.timeline.index.by_label)
-
-    def ages(slots: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        return -((ticks[slots[seen]] - points.ticks[seen]) // step) * step
 
     for place, (window, weight) in enumerate(zip(estimate.terms, estimate.weights, strict=True)):
-        if not isinstance(window, Window) or window.damped:
+        if not isinstance(window, Window) or window.clip > 1 or window in fixed:
             continue
         parent, lo, hi = window[:3]
         gains = sample.gains_if_on(log_odds, window, weight)
         least = price if window in settled else _SAME
         others = [term for term in terms if isinstance(term, Window) and term.parent == parent]
-        marks = np.array([0, *(lag for other in others if other != window for lag in other[1:3])])
+        marks = {0, *(lag for other in others if other != window for lag in other[1:3])}
 
         # The window is on if the youngest event beyond `lo` is within `hi`,
         reach = max(min(2 * hi, top), hi)
-        seen = np.flatnonzero(points.counts(parent, lo, reach))
-        youngest = ages(points.slots(parent, lo), seen)
-        hi = _best_end(youngest, gains[seen], hi, marks[(marks > lo) & (marks <= reach)], least)
+        youngest = points.ages(points.slots(parent, lo))
+        hi = _best_end(youngest, gains, (lo + 1, reach, step), hi, marks, least)
         # and also if the oldest event within `hi` is beyond `lo`.
-        seen = np.flatnonzero(points.counts(parent, 0, hi))
-        oldest = ages(points.slots(parent, hi) + 1, seen)
-        lo = _best_end(oldest, -gains[seen], lo, marks[marks < hi], least)
+        oldest = points.ages(points.slots(parent, hi) + 1)
+        lo = _best_end(oldest, -gains, (0, hi - 1, step), lo, marks, least)
 
         moved = Window(parent, lo, hi)
-        if lo < hi and moved not in terms:
+        if moved not in terms:
             terms[place] = moved
             before, after = sample.values([window, moved])
             log_odds += np.float32(weight) * (after - before)
@@ -56,19 +59,24 @@ def move_ends(
 def _best_end(
     ages: Int[np.ndarray, "point"],
     gains: Float[np.ndarray, "point"],
+    span: tuple[int, int, int],
     end: int,
-    marks: Int[np.ndarray, "mark"],
+    marks: set[int],
     least: float,
 ) -> int:
-    """The lag that gathers the most gain from the ages up to it.
+    """The lag within `(first, last, step)` that gathers the most gain from the ages up to it.
 
     An end that another window has is preferred, which leaves no slivers between windows.
     """
-    order = np.argsort(ages)
-    ages, totals = ages[order], np.append(0, np.cumsum(gains[order], dtype=float))
-    last_of_ties = np.flatnonzero(np.diff(ages, append=-1))
-    named = np.append(end, marks)
-    values = totals[np.searchsorted(ages, named, side="right")] + _SAME * np.isin(named, marks)
-    values[0] += least - _SAME * (end not in marks) / 2
-    lags = np.concatenate([named, ages[last_of_ties]])
-    return int(lags[np.argmax(np.concatenate([values, totals[last_of_ties + 1]]))])
+    first, last, step = span
+    seen = np.flatnonzero((ages > 0) & (ages <= last))
+    ages, gains = ages[seen], gains[seen]
+    spacing = step * (last // step // _PLACES + 1)
+    totals = np.bincount(-(-ages // spacing), gains, last // spacing + 1).cumsum()
+    places = np.arange(-(-first // spacing), last // spacing + 1)
+    options = {mark: gains @ (ages <= mark) + _SAME for mark in marks if first <= mark <= last}
+    options[end] = gains @ (ages <= end) + least + _SAME * (end in marks) / 2
+    if places.size:
+        best = places[np.argmax(totals[places])]
+        options.setdefault(int(best) * spacing, totals[best])
+    return max(options, key=options.__getitem__)

@@ -8,14 +8,13 @@ from jaxtyping import Float, Int
 from jgem import _model
 from jgem._errors import InputError
 from jgem._events.events import Events
-from jgem._host import is_traced, namespace, on_all_cores, pad, traceable
-from jgem._poisson import Penalty, Solution
+from jgem._host import bucket, is_traced, kernel, namespace, on_all_cores, pad, traceable
+from jgem._poisson import Penalty, Solution, information, solve
 from jgem._pytree import Array, pytree
 from jgem._windows.index import index_events
 from jgem._windows.rows import Ends, make_rows
 from jgem._windows.stretches import whole_sequences
 from jgem._windows.windows import UNUSED
-from jgem.loglinear._exact import padded_terms, solve_padded, solve_states
 from jgem.loglinear._likelihood import Shape
 from jgem.loglinear._model import Model
 from jgem.loglinear._report import summarise_context
@@ -23,6 +22,7 @@ from jgem.loglinear._structure import Graph, Structure, as_structure, with_any_l
 from jgem.loglinear._timeline import Timeline
 
 _SLIVER = 1e-6
+_TOLERANCE = 1e-3  # of the gradient, in standard errors of a count
 
 
 @pytree
@@ -65,18 +65,30 @@ def fit(
         raise InputError(f"penalty must be one finite number, 0 or more, not {penalty!r}")
     events = events.checked().relabelled(structure.labels)
     run = _fit_rows if is_traced(structure, events, penalty) else _fit_states
-    solution, information = run(structure, events, penalty, group)
+    solution, matrix = run(structure, events, penalty, group)
 
     xp, slots = namespace(solution), structure.clips.shape[-1]
-    weights, information = solution.weights[:, :slots], information[:, :slots, :slots]
+    weights, matrix = solution.weights[:, :slots], matrix[:, :slots, :slots]
     free = (weights != 0)[:, :, None] & (weights != 0)[:, None, :]
     identity = xp.eye(slots, dtype=weights.dtype)[None]
     # Two windows that always agree, or one that never holds an event, get a wide interval.
-    jitter = 1e-6 + 16 * xp.finfo(weights.dtype).eps * information
-    covariance = xp.linalg.inv(xp.where(free, information + identity * jitter, identity)) * free
+    jitter = 1e-6 + 16 * xp.finfo(weights.dtype).eps * matrix
+    covariance = xp.linalg.inv(xp.where(free, matrix + identity * jitter, identity)) * free
     model = Model(structure, solution.bias, weights, covariance=covariance, dated=events.dated)
     status = xp.where(events.status != 0, events.status, solution.status.max())
     return Fit(model, -(solution.loss + solution.penalty).sum(), status)
+
+
+def _solve(
+    design: Float[Array, "state term"], counts: Array, exposure: Array, penalty: Penalty
+) -> tuple[Solution, Float[Array, "term term"]]:
+    """The shared solver's solution, and the information about the weights there."""
+    tolerance = _TOLERANCE * (1 + counts.sum()) ** 0.5
+    solution = solve(design, counts, exposure, penalty, tolerance=tolerance)
+    return solution, information(design, exposure, solution.weights, solution.bias)
+
+
+_solve_on_host = kernel()(_solve)
 
 
 def _penalty(parents: Int[Array, "window"], strength: Float[Array, ""], group: bool) -> Penalty:
@@ -94,15 +106,16 @@ def _fit_states(
     if events.duration <= 0:
         raise InputError("there is nothing to fit: no time was observed")
     timeline, shapes = Timeline(events, None, structure.may_count_any), Shape.of(structure, events)
-    slots = shapes.parents.shape[-1]
+    slots = bucket(shapes.parents.shape[-1], least=16)
 
     def fit_label(child: int) -> tuple[Solution, np.ndarray]:
         shape = jax.tree.map(lambda field: np.asarray(field)[child], shapes)
         states = timeline.states(child, shape.terms()[0])
-        design = pad(states.design.T, slots, 0).T
-        penalty = _penalty(pad(shape.parents, padded_terms(slots), UNUSED), float(strength), group)
-        exposure = states.exposure() * events.tick
-        return solve_padded(design, states.counts, exposure, penalty, np.zeros(slots))
+        rows = bucket(states.counts.size, least=1024, base=4)
+        design = pad(pad(states.design, rows, 0).T, slots, 0)
+        penalty = _penalty(pad(shape.parents, slots, UNUSED), float(strength), group)
+        counts, exposure = states.counts.astype(float), states.exposure() * events.tick
+        return _solve_on_host(design, pad(counts, rows, 0), pad(exposure, rows, 0), penalty)
 
     results = on_all_cores(fit_label, range(len(structure.labels)))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
@@ -125,7 +138,7 @@ def _fit_rows(
         exposure = (exposure + counts * _SLIVER) * events.tick
         penalty = _penalty(pad(shape.parents, slots, UNUSED), strength, group)
         design = pad(shape.values(rows, ends), slots, 0)
-        return solve_states(design, counts, exposure, penalty, jnp.zeros(slots))
+        return _solve(design, counts, exposure, penalty)
 
     return jax.lax.map(fit_label, Shape.of(structure, events))
 

@@ -2,25 +2,20 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
-from jgem._host import full_precision, is_traced, on_all_cores, pad
+from jgem._host import full_precision, is_traced, on_all_cores
 from jgem._progress import track
-from jgem._status import Status, raise_unless_ok
+from jgem._status import raise_unless_ok
 from jgem._windows.screen import Ladder
-from jgem._windows.windows import UNUSED, Windows
-from jgem.loglinear._context import DAY, WEEK, Bins, Context, Variable
+from jgem.loglinear._assemble import Outcome, assemble, summarise
+from jgem.loglinear._context import DAY, WEEK, Bins, Variable
 from jgem.loglinear._fit import Fit
-from jgem.loglinear._model import Model
+from jgem.loglinear._inflation import Inflation
 from jgem.loglinear._search import Search, Survey
-from jgem.loglinear._selection import Estimate
-from jgem.loglinear._structure import Structure
-from jgem.loglinear._terms import Product, Window, factors_of
 from jgem.loglinear._timeline import Timeline
 
 _RUNGS_AN_OCTAVE = 4
@@ -31,7 +26,6 @@ _LEAST_PERIODS = 3  # days or weeks, below which a rhythm cannot be told from a 
 # Among fewer labels, overall activity is mostly one parent's, and would take the place of its edge.
 _LEAST_FOR_ACTIVITY = 5
 _MOST_FOR_ORDER = 2_000_000  # events: order terms cut each gap into a dozen rows
-_HEADROOM = math.log(2)  # between the highest log rate in training and the ceiling
 
 
 def learn(
@@ -83,9 +77,8 @@ def learn(
         survey = _survey(events, ladder, _longest_lag(events, ladder, horizon), bins, is_input)
         # The busiest labels go first, so that no core is left with one of them at the end.
         order = np.argsort(-sizes, kind="stable")
-        searches = on_all_cores(lambda child: _search(survey, child), order.tolist())
-        done = list(track(searches, order.size, "Learning", progress))
-    return _assemble(survey, bins, [done[place] for place in np.argsort(order)])
+        done = _search_all(survey, order.tolist(), progress)
+    return assemble(survey, bins, [done[place] for place in np.argsort(order)])
 
 
 def _longest_lag(events: Events, ladder: Ladder, horizon: float | None) -> int:
@@ -154,92 +147,32 @@ def _survey(
     )
 
 
-class _Outcome(NamedTuple):
-    """One label's result, without its states. Its windows come first, in order. Rates are per tick."""
+def _search_all(survey: Survey, order: list[int], progress: bool) -> list[Outcome]:
+    """Search label by label, and then hold every edge to the standard that all labels set."""
+    searches = [Search(survey, child) for child in order]
+    runs = on_all_cores(lambda search: summarise(search, search.run()), searches)
+    outcomes = list(track(runs, len(order), "Learning", progress))
+    pairs = list(zip(searches, outcomes, strict=True))
 
-    estimate: Estimate
-    evidence: Float[np.ndarray, "term"]
-    ceiling: float
-    levels: Float[np.ndarray, "sequence"] | None
-    score: float
-    events: int
-    status: Status
+    def others(search: Search) -> list[int]:
+        return [p for p in np.flatnonzero(search.parents).tolist() if p != search.child]
 
+    def strangers(search: Search, outcome: Outcome) -> np.ndarray:
+        families = outcome.estimate.families()
+        return search.residuals[[parent for parent in others(search) if parent not in families]]
 
-def _search(survey: Survey, child: int) -> _Outcome:
-    search = Search(survey, child)
-    exact = search.run()
-    terms, bias, weights, covariance, value = exact.estimate
-    evidence = np.zeros(len(terms))
-    for family, places in exact.estimate.families().items():
-        if family in range(survey.is_input.size):
-            evidence[places] = exact.evidence(places)
-    # New data may hold larger counts than any seen, about which the fit knows nothing.
-    terms = tuple(
-        term._replace(clip=round(2 ** values.max() - 1)) if isinstance(term, Window) else term
-        for term, values in zip(terms, exact.design, strict=True)
-    )
-    order = sorted(range(len(terms)), key=lambda at: (isinstance(terms[at], Product), terms[at]))
-    ordered = (
-        tuple(terms[at] for at in order),
-        bias,
-        weights[order],
-        covariance[np.ix_(order, order)],
-    )
-    return _Outcome(
-        estimate=Estimate(*ordered, value),
-        evidence=evidence[order],
-        ceiling=exact.log_rates.max(),
-        levels=exact.levels and np.log(exact.levels.factors),
-        score=exact.score,
-        events=search.events,
-        status=max(search.status, exact.status),
-    )
+    inflation = Inflation.of(survey.ladder.rungs, [strangers(*pair) for pair in pairs])
 
+    def revise(pair: tuple[Search, Outcome]) -> Outcome:
+        search, outcome = pair
+        estimate = outcome.estimate
+        factors = inflation.on_edges(estimate, set(others(search)))
+        prices, places = search.prices.inflated(factors), estimate.families()
+        if all(
+            factor == 1 or outcome.evidence[at[0]] > prices.total([estimate.terms[i] for i in at])
+            for factor, at in ((factors[parent], places[parent]) for parent in factors)
+        ):
+            return outcome
+        return summarise(search, search.revise(estimate, outcome.levels, factors))
 
-def _assemble(survey: Survey, bins: Bins | None, outcomes: list[_Outcome]) -> Fit:
-    events = survey.timeline.events
-    per_unit, labels = -math.log(events.tick), len(outcomes)
-    estimates = [outcome.estimate for outcome in outcomes]
-    sizes = [sum(isinstance(term, Window) for term in estimate.terms) for estimate in estimates]
-    slots = max(sizes)
-    products = max(
-        len(estimate.terms) - size for estimate, size in zip(estimates, sizes, strict=True)
-    )
-
-    table = np.tile(np.array(Window(UNUSED, 0, 0), np.int64), (labels, slots, 1))
-    weights, evidence = np.zeros((2, labels, slots))
-    covariance = np.zeros((labels, slots, slots))
-    factors = np.zeros((labels, products, 2, 3), np.int32)
-    context = np.zeros((labels, products))
-    for child, (estimate, size) in enumerate(zip(estimates, sizes, strict=True)):
-        table[child, :size] = np.reshape(estimate.terms[:size], (size, table.shape[-1]))
-        weights[child, :size] = estimate.weights[:size]
-        evidence[child, :size] = outcomes[child].evidence[:size]
-        covariance[child, :size, :size] = estimate.covariance[:size, :size]
-        factors[child, : len(estimate.terms) - size] = factors_of(estimate.terms)
-        context[child] = pad(estimate.weights[size:], products, 0)
-    parents, lo, hi, clips, damped = np.moveaxis(table, -1, 0)
-    # Fifteen digits drop the rounding of a decimal clock's tick, and keep the tick itself.
-    in_units = np.vectorize(lambda ticks: float(f"{ticks * events.tick:.15g}"), otypes=[float])
-    windows = Windows(parents.astype(np.int32), in_units(lo), in_units(hi))
-
-    levels, sequences = None, events.sequences or tuple(range(events.ends.size))
-    if any(outcome.levels is not None for outcome in outcomes):
-        none = np.zeros(len(sequences))
-        levels = np.stack([none if one.levels is None else one.levels for one in outcomes])
-    model = Model(
-        structure=Structure(windows, clips.astype(np.int32), damped.astype(bool), events.labels),
-        biases=np.array([estimate.bias for estimate in estimates]) + per_unit,
-        weights=weights,
-        context=Context(bins, factors, context) if bins is not None and products else None,
-        ceilings=np.array([outcome.ceiling for outcome in outcomes]) + per_unit + _HEADROOM,
-        levels=levels,
-        covariance=covariance,
-        evidence=evidence,
-        sequences=() if levels is None else sequences,
-        inputs=tuple(label for label, at in zip(events.labels, survey.is_input, strict=True) if at),
-        dated=events.dated,
-    )
-    score = sum(outcome.score + outcome.events * per_unit for outcome in outcomes)
-    return Fit(model, np.float64(score), np.int32(max(outcome.status for outcome in outcomes)))
+    return list(on_all_cores(revise, pairs))

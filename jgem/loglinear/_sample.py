@@ -11,11 +11,12 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from jgem.loglinear._selection import RIDGE, ROUNDING, Estimate
+from jgem.loglinear._selection import RIDGE, Estimate, gram
 from jgem.loglinear._terms import Prices, Term, Window, family_of
 from jgem.loglinear._timeline import Points
 
 _SHORTLIST = 24  # of the candidates, those whose joint effect is worked out
+_CHUNK = 32  # candidates whose values are held at once
 _NEWTON_STEPS = 50
 _CLOSE_ENOUGH = 0.02  # nats from the optimum
 _LONGEST_STEP = 4.0  # of a weight
@@ -26,18 +27,15 @@ class CaseControl:
     """A label's events, followed by its controls, and the fit from which those were drawn."""
 
     def __init__(self, points: Points, cases: int, fitted: Estimate) -> None:
-        self.points, self.cases = points, cases
+        self.points, self.cases, self.fitted = points, cases, fitted
+        self.efficiency = 1 - cases / points.ticks.size  # its share of the exact evidence
         self.is_case = (np.arange(points.ticks.size) < cases).astype(np.float32)
-        self._columns: dict[Term, np.ndarray] = {}
         odds = math.log(cases / (points.ticks.size - cases))
         self._offset = odds - fitted.weights.astype(np.float32) @ self.values(fitted.terms)
 
     def values(self, terms: Sequence[Term]) -> Float[np.ndarray, "term point"]:
         """The terms' values."""
-        new = [term for term in terms if term not in self._columns]
-        self._columns.update(zip(new, self.points.values(new, np.float32), strict=True))
-        rows = [self._columns[term] for term in terms]
-        return np.array(rows, np.float32).reshape(len(terms), self.is_case.size)
+        return self.points.values(terms, np.float32)
 
     def log_odds(self, estimate: Estimate) -> Float[np.ndarray, "point"]:
         """The fitted log odds that each point is an event."""
@@ -65,7 +63,7 @@ class CaseControl:
         log_odds, value = evaluate(weights)
         for _ in range(_NEWTON_STEPS):
             residual, curvature = self._residuals(log_odds)
-            hessian = _gram(design, curvature) + np.diag(prior)
+            hessian = gram(design, curvature) + np.diag(prior)
             gradient = design @ residual - prior * weights
             step = np.linalg.solve(hessian, gradient)
             promised = gradient @ step / 2
@@ -82,13 +80,15 @@ class CaseControl:
     ) -> list[Term]:
         """Forward selection by score tests, each allowing for the terms taken before it."""
         residual, curvature = self.residuals(estimate)
-        present, offered = self._with_ones(estimate.terms), self.values(candidates)
-        prior = _prior(len(estimate.terms))
-        factor = np.linalg.cholesky(_gram(present, curvature) + np.diag(prior))
-        explained = np.linalg.solve(factor, (present * curvature) @ offered.T)
+        present, prior = self._with_ones(estimate.terms), _prior(len(estimate.terms))
+        factor = np.linalg.cholesky(gram(present, curvature) + np.diag(prior))
         unmet = present @ residual - prior * np.append(0, estimate.weights)
-        scores = offered @ residual - np.linalg.solve(factor, unmet) @ explained
-        variances = np.square(offered) @ curvature - np.square(explained).sum(axis=0)
+        against = np.vstack([residual, present * curvature])
+        chunks = (self.values(candidates[at : at + _CHUNK]) for at in range(0, len(candidates), _CHUNK))
+        sums = np.hstack([np.vstack([rows**2 @ curvature, against @ rows.T]) for rows in chunks])
+        explained = np.linalg.solve(factor, sums[2:])
+        scores = sums[1] - np.linalg.solve(factor, unmet) @ explained
+        variances = sums[0] - np.square(explained).sum(axis=0)
 
         families = set(map(family_of, estimate.terms))
 
@@ -101,7 +101,8 @@ class CaseControl:
         surpluses = surplus(places, scores, variances)
         places = np.argsort(-surpluses, kind="stable")[: min(_SHORTLIST, np.sum(surpluses > 0))]
         scores, explained = scores[places], explained[:, places]
-        covariance = _gram(offered[places], curvature) - explained.T @ explained
+        shortlist = self.values([candidates[place] for place in places])
+        covariance = gram(shortlist, curvature) - explained.T @ explained
         chosen: list[Term] = []
         for _ in places:
             surpluses = surplus(places, scores, np.diagonal(covariance))
@@ -134,12 +135,6 @@ class CaseControl:
 def _prior(terms: int) -> np.ndarray:
     """The precision of the bias, which is all but free, and of each weight."""
     return np.append(1e-3, np.full(terms, RIDGE))
-
-
-def _gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    scaled = rows * np.sqrt(weights)
-    gram = (scaled @ scaled.T).astype(float)
-    return gram + np.diag(np.diagonal(gram) * ROUNDING)
 
 
 def _softplus(values: np.ndarray) -> np.ndarray:

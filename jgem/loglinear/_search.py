@@ -18,7 +18,8 @@ from jgem.loglinear._timeline import Points, Timeline
 
 MAX_TERMS = 256
 _MAX_ROUNDS = 30
-_STEPS = 6  # of adding terms on one sample
+_SETTLED = 0.02  # a round that adds less than this share of the whole gain is the last
+_STEPS = 4  # of adding terms on one sample
 _MOST_CASES = 2**16
 _LEAST_PAIRED = 4096  # events that a small label's controls are counted for
 _MOST_ORDERED = 32  # the commonest labels, which order terms may name
@@ -43,7 +44,11 @@ class Survey(NamedTuple):
 
 
 class Search:
-    """The search for one label's terms."""
+    """The search for one label's terms.
+
+    Attributes:
+        residuals: What the latest screen found for each parent and rung. See `Screen.residuals`.
+    """
 
     def __init__(self, survey: Survey, child: int) -> None:
         events = survey.timeline.events
@@ -55,6 +60,7 @@ class Search:
         if survey.levels:
             self.sequence_counts = np.bincount(survey.sequences[own], minlength=events.ends.size)
         self.events, self.status = own.size, Status.OK
+        self.residuals = np.full((len(events.labels), survey.ladder.rungs.size), np.nan)
         # Nothing in the log drives an outside input.
         outside = survey.is_input[child]
         self.parents = survey.is_input | ~outside
@@ -66,21 +72,26 @@ class Search:
         best = self._confirm((), np.zeros(0), None)
         if not self.events:
             return best
+        floor = best.score
         for turn in range(_MAX_ROUNDS):
             sample = self._draw(best)
-            found = (
-                self._explore(sample, best.estimate) if turn else self._open(sample, best.estimate)
-            )
+            found = self._resume(sample, delayed=turn == 1) if turn else self._open(sample)
             if set(found.terms) == set(best.estimate.terms):
                 return best
             trial = self._confirm(found.terms, found.weights, best.levels)
             # A gain below the price of one term is what noise in the sample gives for ever.
-            last = trial.score < best.score + self.prices.term
+            least = max(self.prices.term, _SETTLED * (trial.score - floor))
+            last = trial.score < best.score + least
             best = max(best, trial, key=lambda exact: exact.score)
             if last:
                 return best
         self.status = Status.MAX_ITERATIONS
         return best
+
+    def revise(self, estimate: Estimate, levels: Levels | None, factors: dict[int, float]) -> Exact:
+        """Drop the edges that are not worth their price once it is multiplied by their factor."""
+        self.prices = self.prices.inflated(factors)
+        return self._confirm(estimate.terms, estimate.weights, levels)
 
     def _confirm(self, terms: tuple[Term, ...], start: np.ndarray, levels: Levels | None) -> Exact:
         states = self.survey.timeline.states(self.child, terms, np.float32)
@@ -97,77 +108,69 @@ class Search:
         sequences = np.concatenate([self.survey.sequences[self.cases], states.sequences[pieces]])
         return CaseControl(Points(timeline, ticks, sequences), self.cases.size, exact.estimate)
 
-    def _open(self, sample: CaseControl, constant: Estimate) -> Estimate:
+    def _open(self, sample: CaseControl) -> Estimate:
         """The first round, which also settles the kinds of context that the label may have."""
-        found = self._explore(sample, constant)
-        any_label = self.parents.size
-        if any_label in found.families() and candidates.trails_activity(
+        screen = candidates.Screen(sample, self.survey.ladder)
+        constant, hints = sample.fit((), np.zeros(0)), self._hints(screen, delayed=False)
+        found = self._explore(sample, constant, hints)
+        if self.parents.size in found.families() and candidates.trails_activity(
             sample, self.child, self.survey.horizons
         ):
             self.activity = False
-            found = self._explore(sample, constant)
+            found = self._explore(sample, constant, hints)
         if self.may_follow_order:
-            gain = found.value - sample.fit((), constant.weights).value
             price = self.prices.added("order", present=False)
+            gain = found.value - constant.value
             if candidates.order_gain(sample) - price > _ORDER_MARGIN * gain:
                 self.order = True
-                found = self._explore(sample, constant, only_order=True)
-        return found
+                found = self._explore(sample, constant, [])
+        return found if found.terms else self._explore(sample, constant, self._hints(screen, True))
 
-    def _explore(self, sample: CaseControl, fitted: Estimate, only_order: bool = False) -> Estimate:
-        """Stepwise selection on one sample."""
-        ladder, top, points = self.survey.ladder, self.survey.top, sample.is_case.size
-        prices = self.prices.on_sample(sample.cases / self.events * (1 - sample.cases / points))
-        estimate = sample.fit(fitted.terms, fitted.weights)
+    def _resume(self, sample: CaseControl, delayed: bool) -> Estimate:
+        """A later round. Delayed effects stand out only once the prompt ones are in the controls."""
+        hints = self._hints(candidates.Screen(sample, self.survey.ladder), delayed)
+        return self._explore(sample, sample.fit(sample.fitted.terms, sample.fitted.weights), hints)
+
+    def _explore(self, sample: CaseControl, estimate: Estimate, hints: list[Window]) -> Estimate:
+        """Stepwise selection on one sample, among the hinted parents and those in use."""
+        fitted = sample.fitted
+        prices = self.prices.on_sample(sample.cases / self.events * sample.efficiency)
         # The exact fit has the better view of the terms that it has passed.
         kept = {frozenset([term]) for term in fitted.terms}
         kept |= {frozenset(fitted.terms[at] for at in ats) for ats in fitted.families().values()}
         tried: set[Term] = set()
-        for delayed in (False, True):
-            hints = None
-            if not only_order:
-                hints = candidates.screened_windows(
-                    sample, ladder, top, self.parents, prices.term / 2, delayed
-                )
-            for _ in range(_STEPS):
-                offered = [
-                    term
-                    for term in dict.fromkeys(self._offers(sample, estimate, hints, delayed))
-                    if term not in estimate.terms and term not in tried
-                ]
-                new = sample.best_additions(estimate, offered, prices) if offered else []
-                if len(estimate.terms) + len(new) > MAX_TERMS:
-                    new, self.status = new[: MAX_TERMS - len(estimate.terms)], Status.MAX_WINDOWS
-                if new:
-                    start = np.append(estimate.weights, np.zeros(len(new)))
-                    estimate = sample.fit((*estimate.terms, *new), start)
-                    estimate = prune(estimate, sample.fit, prices, kept)
-                    tried.update(new)
-                moved = estimate.terms
-                if new or not delayed:
-                    moved = move_ends(sample, estimate, top, set(fitted.terms), prices.term)
-                if moved != estimate.terms:
-                    estimate = prune(sample.fit(moved, estimate.weights), sample.fit, prices, kept)
-                elif not new:
-                    break
-            if estimate.terms != fitted.terms:
+        fixed: set[Term] = set()
+        for _ in range(_STEPS):
+            offers = dict.fromkeys(self._offers(sample, estimate, hints))
+            offered = [term for term in offers if term not in estimate.terms and term not in tried]
+            new = sample.best_additions(estimate, offered, prices) if offered else []
+            if len(estimate.terms) + len(new) > MAX_TERMS:
+                new, self.status = new[: MAX_TERMS - len(estimate.terms)], Status.MAX_WINDOWS
+            if new:
+                start = np.append(estimate.weights, np.zeros(len(new)))
+                estimate = sample.fit((*estimate.terms, *new), start)
+                estimate = prune(estimate, sample.fit, prices, kept)
+                tried.update(new)
+            moved = move_ends(sample, estimate, self.survey.top, fixed, fitted.terms, prices.term)
+            fixed.update(set(moved) & set(estimate.terms))
+            if moved != estimate.terms:
+                estimate = prune(sample.fit(moved, estimate.weights), sample.fit, prices, kept)
+            elif not new:
                 break
         return estimate
 
-    def _offers(
-        self, sample: CaseControl, estimate: Estimate, hints: list[Window] | None, delayed: bool
-    ) -> list[Term]:
+    def _hints(self, screen: candidates.Screen, delayed: bool) -> list[Window]:
+        self.residuals = screen.residuals()
+        return screen.hints(self.parents, self.survey.top, self.prices.term / 2, delayed)
+
+    def _offers(self, sample: CaseControl, estimate: Estimate, hints: list[Window]) -> list[Term]:
         survey, terms = self.survey, estimate.terms
         situations = survey.timeline.situations
-        offers: list[Term] = []
-        if delayed:
-            return list(hints or ())
-        if hints is not None:
-            offers += [*hints, *candidates.related_windows(terms, hints)]
-            if self.child in {family_of(term) for term in (*terms, *hints)}:
-                offers += candidates.burst_windows(self.child, survey.horizons, terms)
-            if self.activity:
-                offers += candidates.burst_windows(self.parents.size, survey.horizons, terms)
+        offers: list[Term] = [*hints, *candidates.related_windows(terms, hints)]
+        if self.child in {family_of(term) for term in (*terms, *hints)}:
+            offers += candidates.burst_windows(self.child, survey.horizons, terms)
+        if self.activity and (hints or not self.order):
+            offers += candidates.burst_windows(self.parents.size, survey.horizons, terms)
         if situations is not None:
             slots = int(situations.dial.slots)
             offers += candidates.timetable_terms(sample, estimate, survey.timetable, slots)

@@ -11,13 +11,20 @@ from jgem.loglinear._terms import Prices, Term, family_of
 # Each weight has a normal prior with this precision. A standard deviation of 4.5 allows any rate
 # ratio met in practice, yet keeps the weight of a window that never holds an event finite.
 RIDGE = 0.05
-ROUNDING = 1e-5  # of its diagonal, added to a float32 Gram matrix, keeps it positive definite
+_ROUNDING = 1e-5  # of its diagonal, added to a float32 Gram matrix, keeps it positive definite
 _SURPRISE = 2.0  # nats lost beyond Wald's forecast, past which terms are dropped one at a time
 
 
 def log_prior(weights: Float[np.ndarray, "term"]) -> float:
     """The log of the weights' prior density, less a constant."""
     return -RIDGE * float(weights @ weights) / 2
+
+
+def gram(rows: Float[np.ndarray, "term point"], weights: Float[np.ndarray, "point"]) -> np.ndarray:
+    """The weighted products of float32 rows."""
+    scaled = rows * np.sqrt(weights)
+    products = (scaled @ scaled.T).astype(float)
+    return products + np.diag(np.diagonal(products) * _ROUNDING)
 
 
 class Estimate(NamedTuple):

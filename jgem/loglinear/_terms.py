@@ -1,7 +1,7 @@
 """The terms of one label's log rate, as the host handles them, and what each costs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -77,6 +77,7 @@ class Prices(NamedTuple):
     term: float
     edge: float
     context: float
+    surcharges: Mapping[Family, float] = {}
 
     @staticmethod
     def of(events: int, labels: int, octaves: int) -> "Prices":
@@ -97,11 +98,17 @@ class Prices(NamedTuple):
         )
         return Prices(self.term, edge, context)
 
+    def inflated(self, factors: Mapping[int, float]) -> "Prices":
+        """The same prices, with that of the first window of some parents multiplied."""
+        entry = self.term + self.edge
+        return self._replace(surcharges={p: (factor - 1) * entry for p, factor in factors.items()})
+
     def added(self, family: Family, present: bool) -> float:
         """The price of one more term of a family."""
         if present:
             return _ORDER_PRICE if family == "order" else self.term
-        return self.term + (self.context if isinstance(family, str) else self.edge)
+        entry = self.context if isinstance(family, str) else self.edge
+        return self.term + entry + self.surcharges.get(family, 0)
 
     def total(self, terms: Sequence[Term]) -> float:
         """The price of a set of terms."""

@@ -198,6 +198,7 @@ class Points:
         bounds = np.stack([ticks, self.floors, events.ends[sequences]])
         self._bounds = jax.device_put(pad(bounds, bucket(ticks.size, least=4096), 0))
         self._slots: dict[tuple[int, int], np.ndarray] = {}
+        self._factors: dict[Factor, np.ndarray] = {}
 
     def slots(self, parent: int, lag: int) -> Int[np.ndarray, "time"]:
         """The slot in the index of the parent's latest event that is more than `lag` ticks old."""
@@ -210,6 +211,11 @@ class Points:
     def counts(self, parent: int, lo: int, hi: int) -> Int[np.ndarray, "time"]:
         """The parent's events at lags in `(lo, hi]`. Negative lags look ahead."""
         return self.slots(parent, lo) - self.slots(parent, hi)
+
+    def ages(self, slots: Int[np.ndarray, "time"]) -> Int[np.ndarray, "time"]:
+        """The lags of the events in the given slots, or 0 for those of earlier sequences."""
+        ticks = np.asarray(self.timeline.index.by_label).take(slots)
+        return (self.ticks - ticks) * (ticks > self.floors)
 
     @functools.cached_property
     def situations(self) -> Int[np.ndarray, "time variable"]:
@@ -225,18 +231,20 @@ class Points:
             if isinstance(term, Window):
                 row[:] = _by_table(self.counts(term.parent, term.lo, term.hi), term)
             else:
-                row[:] = self._factor(term.first) * self._factor(term.second)
+                np.multiply(*(self._factor(factor, dtype) for factor in term), out=row)
         return values
 
-    def _factor(self, factor: Factor) -> Float[np.ndarray, "time"] | float:
+    def _factor(self, factor: Factor, dtype: type) -> Float[np.ndarray, "time"]:
         """A factor, worked out once for each value of its variable."""
-        if factor.variable == Variable.NONE:
-            return 1.0
-        assert self.timeline.situations is not None
-        seen = self.situations[:, factor.variable]
-        possible = np.arange(seen.max(initial=0) + 1)[:, None].repeat(len(Variable), axis=1)
-        slots = self.timeline.situations.dial.slots
-        return term_values(factors_of([Product(factor)]), possible, slots)[:, 0][seen]
+        if factor not in self._factors:
+            assert self.timeline.situations is not None
+            seen = self.situations[:, factor.variable]
+            possible = np.zeros((seen.max(initial=0) + 1, len(Variable)), np.int32)
+            possible[:, factor.variable] = np.arange(len(possible))
+            slots = self.timeline.situations.dial.slots
+            table = term_values(factors_of([Product(factor)]), possible, slots)[:, 0]
+            self._factors[factor] = table.astype(dtype)[seen]
+        return self._factors[factor]
 
 
 def _by_table(counts: Int[np.ndarray, "time"], window: Window) -> np.ndarray:

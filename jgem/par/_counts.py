@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from jgem._errors import InputError
 from jgem._events.assemble import check_label_count
 from jgem._events.events import Label
 from jgem._events.names import listed
-from jgem._host import bucket, is_traced, namespace, pad
+from jgem._host import bucket, is_traced, namespace
 from jgem._limits import MAX_CELLS
 from jgem._pytree import Array, pytree, static
 from jgem._status import Status
@@ -55,7 +55,7 @@ class Counts:
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, slice) or key.step is not None or self.values.ndim != 2:
             return self.values[key]
-        part = self._along_time(lambda array: array[key])
+        part = self.along_time(lambda array: array[key])
         return dataclasses.replace(part, fresh=part.fresh | (np.arange(len(part)) == 0))
 
     def __repr__(self) -> str:
@@ -72,6 +72,11 @@ class Counts:
         return self.exposure * ~self.fresh
 
     @property
+    def active(self) -> Bool[np.ndarray, "node"]:
+        """Which nodes have an event in a scored bin."""
+        return np.any(self.values, axis=0, where=self.scored[:, None] > 0)
+
+    @property
     def events(self) -> Float[Array, ""]:
         """The number of events in the scored bins."""
         return (self.values.sum(axis=1, dtype=float) * (self.scored > 0)).sum()
@@ -84,9 +89,10 @@ class Counts:
         # Time goes as the length, so the sizes lie closer together than powers of two. The last 16
         # keep the columns of the design from falling on the same lines of the cache.
         spare = (16 - len(self)) % (16 if is_traced(self) else bucket(len(self) // 16, 32))
-        return bare._along_time(lambda array: pad(array.T, len(self) + spare, 0).T)
+        return bare.along_time(lambda array: _lengthened(array, spare))
 
-    def _along_time(self, change: Any) -> Self:
+    def along_time(self, change: Callable[[Array], Array]) -> Self:
+        """The same change to each field that has a time axis."""
         fields = ("values", "exposure", "fresh", "covariates")
         return dataclasses.replace(self, **{name: change(getattr(self, name)) for name in fields})
 
@@ -144,6 +150,11 @@ def check_cells(bins: float, nodes: int) -> None:
             f"{bins:,.0f} bins of {nodes:,} nodes are more than the limit of {MAX_CELLS:,} cells: "
             "use wider bins or a shorter time"
         )
+
+
+def _lengthened(array: Array, rows: int) -> Array:
+    xp = namespace(array)
+    return xp.concatenate([array, xp.zeros((rows, *array.shape[1:]), array.dtype)])
 
 
 def _trials(values: Any) -> list[Any]:

@@ -130,10 +130,10 @@ def _solve(
     dtype = jnp.result_type(counts.values.dtype, np.float32) if follows else jnp.result_type(float)
     if nuclear:
         solution = solve_nuclear(*problem, dtype)
-    elif traced or mesh is not None:
+    elif traced:
         solution = solve_compiled(*problem, dtype, mesh)
     else:
-        solution = HostProblem(*problem[:-1], goal.tolerance).solve(goal)
+        solution = HostProblem(*problem[:-1], goal.tolerance).solve(goal, mesh)
     solution = solution if traced else to_numpy(solution)
 
     xp, nodes, length = namespace(solution), counts.shape[1], len(goal.strengths)

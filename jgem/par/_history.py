@@ -1,16 +1,19 @@
 """What the model remembers: each node's recent clipped counts, the oldest as a decaying sum."""
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float, Real
 
 from jgem._poisson.likelihood import product
 from jgem._poisson.shared import chunk_count
 from jgem._pytree import Array
 from jgem.par._counts import Counts
+
+_BLOCK = 16  # bins whose decayed sums come from one small matrix
 
 
 class Dynamics(NamedTuple):
@@ -55,7 +58,7 @@ def memories(
         series = jnp.concatenate([first[None, :, lag], series[:-1]])
         series = jnp.where(fresh[:, None], 0, series)
         layers.append(series)
-    layers[-1] = _decayed_sums(series, jnp.where(fresh, 0, decay.astype(dtype)))
+    layers[-1] = _decayed_sums(series, fresh, decay.astype(dtype))
     return jnp.stack(layers, axis=-1)
 
 
@@ -63,47 +66,77 @@ def design_columns(
     counts: Counts, decay: Array, clip: Array, lags: int, dtype: jnp.dtype
 ) -> Float[Array, "feature time"]:
     """Each bin's features: the lags of the first parent, of the second, ..., then covariates."""
-    bins, nodes = counts.shape
-    features = nodes * lags + counts.covariates.shape[1]
-    size = bins // chunk_count(bins, features)
 
-    def add_chunk(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        columns, first = state
-        values, fresh, covariates = (
-            jax.lax.dynamic_slice_in_dim(array, index * size, size)
-            for array in (counts.values, counts.fresh, counts.covariates)
-        )
-        memory = memories(first, values, fresh, decay, clip)
-        rows = jnp.concatenate([memory.reshape(size, -1), covariates.astype(dtype)], axis=1)
-        columns = jax.lax.dynamic_update_slice_in_dim(columns, rows.T, index * size, 1)
-        return columns, remember(memory[-1], values[-1], decay, clip)
+    def write(columns: Array, start: Array, _: Counts, rows: Array) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(columns, rows.T, start, 1)
 
-    blank = jnp.zeros((features, bins), dtype), jnp.zeros((nodes, lags), dtype)
-    return jax.lax.fori_loop(0, bins // size, add_chunk, blank)[0]
+    blank = jnp.zeros((counts.shape[1] * lags + counts.covariates.shape[1], len(counts)), dtype)
+    return _fold_design(counts, decay, clip, lags, write, blank)
 
 
-def total_loss(counts: Counts, eta: Float[Array, "time node"]) -> Float[Array, ""]:
+def total_losses(
+    counts: Counts,
+    decay: Array,
+    clip: Array,
+    lags: int,
+    weights: Float[Array, "model child feature"],
+    bias: Float[Array, "model child"],
+) -> Float[Array, "model child"]:
     """`sum(exposure * exp(eta) - count * eta)` over the scored bins."""
-    exposure = counts.scored.astype(eta.dtype)[:, None]
-    eta = jnp.where(exposure > 0, eta, 0)
-    return jnp.sum(exposure * jnp.exp(eta) - counts.values.astype(eta.dtype) * eta)
+
+    def add(totals: Array, _: Array, chunk: Counts, rows: Array) -> Array:
+        exposure = chunk.scored.astype(rows.dtype)[:, None]
+
+        def loss(parameters: tuple[Array, Array]) -> Array:
+            eta = jnp.where(exposure > 0, parameters[1] + product(rows, parameters[0].T), 0)
+            return jnp.sum(exposure * jnp.exp(eta) - chunk.values.astype(eta.dtype) * eta, axis=0)
+
+        return totals + jax.lax.map(loss, (weights, bias))
+
+    return _fold_design(counts, decay, clip, lags, add, jnp.zeros_like(bias))
 
 
-def _decayed_sums(terms: Float[Array, "time node"], kept: Float[Array, "time"]) -> Array:
-    """Solve `s[t] = kept[t] s[t - 1] + terms[t]` in blocks, so with 2 sqrt(time) steps in turn."""
-    length = len(terms)
-    size = math.isqrt(length - 1) + 1
-    spare = -length % size
-    terms = jnp.pad(terms, [(0, spare), (0, 0)]).reshape(-1, size, terms.shape[1]).swapaxes(0, 1)
-    kept = jnp.pad(kept, (0, spare)).reshape(-1, size).T[..., None]
+def _fold_design(
+    counts: Counts,
+    decay: Array,
+    clip: Array,
+    lags: int,
+    visit: Callable[[Array, Array, Counts, Float[Array, "time feature"]], Array],
+    initial: Array,
+) -> Array:
+    """Visit a few chunks in turn: each one's first bin, counts and rows of the design."""
+    (bins, nodes), dtype = counts.shape, initial.dtype
+    size = bins // chunk_count(bins, max(nodes * lags + counts.covariates.shape[1], _BLOCK))
 
-    def add(total: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = item[0] * total + item[1]
-        return total, total
+    def advance(state: tuple[Array, Array], start: Array) -> tuple[tuple[Array, Array], None]:
+        result, first = state
+        chunk = counts.along_time(lambda array: jax.lax.dynamic_slice_in_dim(array, start, size))
+        memory = memories(first, chunk.values, chunk.fresh, decay, clip)
+        rows = jnp.concatenate([memory.reshape(size, -1), chunk.covariates.astype(dtype)], axis=1)
+        following = remember(memory[-1], chunk.values[-1], decay, clip)
+        return (visit(result, start, chunk, rows), following), None
 
-    # Each block's own sum, then what flows into each block, then the sums with that inflow.
-    own = jax.lax.scan(add, jnp.zeros_like(terms[0]), (kept, terms))[0]
-    ends = jax.lax.scan(add, jnp.zeros_like(own[0]), (kept.prod(axis=0), own))[1]
-    inflow = jnp.concatenate([jnp.zeros_like(ends[:1]), ends[:-1]])
-    sums = jax.lax.scan(add, inflow, (kept, terms))[1]
-    return sums.swapaxes(0, 1).reshape(length + spare, -1)[:length]
+    starts = jnp.arange(0, bins, size, dtype=jnp.int32)
+    return jax.lax.scan(advance, (initial, jnp.zeros((nodes, lags), dtype)), starts)[0][0]
+
+
+def _decayed_sums(
+    terms: Float[Array, "time node"], fresh: Bool[Array, "time"], decay: Float[Array, ""]
+) -> Float[Array, "time node"]:
+    """Solve `s[t] = decay s[t - 1] + terms[t]`, restarting where fresh, with no step for each bin.
+
+    Within a block the sums are a matrix product. The blocks' ends obey the same recurrence.
+    """
+    length, nodes = terms.shape
+    spare = -length % _BLOCK
+    terms = jnp.pad(terms, [(0, spare), (0, 0)]).reshape(-1, _BLOCK, nodes)
+    restarts = jnp.cumsum(jnp.pad(fresh, (0, spare)).reshape(-1, _BLOCK), axis=1, dtype=jnp.int32)
+    powers = jnp.stack([decay**power for power in range(_BLOCK + 1)])
+    lags = np.subtract.outer(np.arange(_BLOCK), np.arange(_BLOCK), dtype=np.int32)
+    reaches = (lags >= 0) & (restarts[:, :, None] == restarts[:, None, :])
+    sums = product(jnp.where(reaches, powers[abs(lags)], 0), terms)
+    if length > _BLOCK:
+        ends = _decayed_sums(sums[:, -1], restarts[:, -1] > 0, powers[-1])
+        inflow = jnp.pad(ends[:-1], [(1, 0), (0, 0)])
+        sums += jnp.where(restarts == 0, powers[1:], 0)[:, :, None] * inflow[:, None]
+    return sums.reshape(-1, nodes)[:length]

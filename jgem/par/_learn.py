@@ -15,6 +15,7 @@ from jgem.par._inputs import as_memory, as_whole
 from jgem.par._model import Model, weight_shape
 from jgem.par._on_counts import log_likelihood
 from jgem.par._problem import prepare
+from jgem.par._stabilise import stabilise
 from jgem.par._validate import choose_settings, standard_path
 
 _LEAST_BINS = 4  # three to fit and one to validate
@@ -30,6 +31,7 @@ def learn(
     clip: float | None = None,
     lags: int = 1,
     covariates: Any = None,
+    stable: bool = True,
     progress: bool = True,
 ) -> Fit:
     """Learn which nodes drive which, with unshrunk weights and their standard errors.
@@ -37,6 +39,7 @@ def learn(
     Lasso paths on the first three quarters of the bins are scored on the last quarter, to choose
     the penalty, the decay and the clip. The weights that the lasso then keeps on all bins are refit
     without it, and dropped until likelihood-ratio tests expect 1% of the rest to be false.
+    Lastly, any feedback that takes simulations far above the recorded rates is weakened.
 
     Args:
         data: Events, or counts in any form that `as_counts` takes.
@@ -45,6 +48,7 @@ def learn(
         clip: Fixes the clip; `math.inf` for none.
         lags: How many past bins have weights of their own.
         covariates: [time, covariate] inputs to the log rates, which are always kept.
+        stable: If False, keep the maximum-likelihood weights even if simulations run away.
         progress: Whether to show a progress bar in a terminal or a notebook.
 
     Example:
@@ -69,48 +73,49 @@ def learn(
         )
     as_memory(decay or 0, clip)
     decay, clip = (None if value is None else float(value) for value in (decay, clip))
-    return _learn(counts, decay, clip, as_whole(lags, "lags"), progress)
+    return _learn(counts, decay, clip, as_whole(lags, "lags"), stable, progress)
 
 
 @traceable
 def _learn(
-    counts: Counts, decay: float | None, clip: float | None, lags: int, progress: bool
+    counts: Counts, decay: float | None, clip: float | None, lags: int, stable: bool, progress: bool
 ) -> Fit:
     from jgem.par._prune import FALSE_DISCOVERIES, prune  # which imports optax and SciPy
 
     choice, padded = choose_settings(counts, decay, clip, lags, progress), counts.for_kernel()
     settings = np.float64(choice.decay), np.float64(choice.clip)
     _, path = standard_path(padded, *settings, lags, min(choice.penalty, _SCREENING))
-    design, _ = prepare(padded, *settings, lags, np.dtype(np.float64))
+    design, responses = prepare(padded, *settings, lags, np.dtype(np.float64))
     pruned = prune(design, padded, path.weights[-1], progress)
-
-    fits, nodes, features = pruned.fits, counts.shape[1], path.weights.shape[-1]
-    errors = np.sqrt(np.diagonal(fits.covariance, axis1=1, axis2=2))
-    weights, errors, evidence = (
-        pruned.spread(values, features) for values in (fits.weights, errors, fits.evidence)
-    )
+    status = np.int32(Status.OK if pruned.converged else Status.MAX_ITERATIONS)
+    raise_unless_ok(status)
+    nodes = counts.shape[1]
 
     def of_parents(matrix: np.ndarray) -> np.ndarray:
         return matrix[:, : nodes * lags].reshape(weight_shape(nodes, lags))
 
-    silent = ~counts.values.any(axis=0, where=counts.scored[:, None] > 0)
-    model = Model(
-        of_parents(weights),
-        np.where(silent, np.log(_UNSEEN / counts.scored.sum(dtype=float)), fits.bias),
-        weights[:, nodes * lags :],
+    fitted = Model(
+        of_parents(pruned.weights),
+        np.where(counts.active, pruned.bias, np.log(_UNSEEN / counts.scored.sum(dtype=float))),
+        pruned.weights[:, nodes * lags :],
         *settings,
         np.float64(counts.width),
-        errors=of_parents(errors),
-        evidence=of_parents(evidence),
+        errors=of_parents(pruned.errors),
+        evidence=of_parents(pruned.evidence),
         labels=counts.labels,
         lags=lags,
         dated=counts.dated,
     )
-    status = np.int32(Status.OK if fits.converged.all() else Status.MAX_ITERATIONS)
-    raise_unless_ok(status)
-    note = (
-        f"{np.count_nonzero(model.weights):,} of {np.count_nonzero(of_parents(path.weights[-1])):,} "
-        f"candidate weights kept, at a false discovery rate of {FALSE_DISCOVERIES:.0%}"
-    )
+    model = stabilise(fitted, padded, design, responses, progress) if stable else fitted
+    kept, candidates = map(np.count_nonzero, (model.weights, of_parents(path.weights[-1])))
+    notes = [
+        f"{kept:,} of {candidates:,} candidate weights kept, "
+        f"at a false discovery rate of {FALSE_DISCOVERIES:.0%}"
+    ]
+    if weakened := np.count_nonzero(model.weights != fitted.weights):
+        notes.append(
+            f"{weakened:,} weights were weakened to keep simulations near the recorded rates; "
+            "stable=False keeps them as fitted"
+        )
     score, penalty = log_likelihood(model, counts), np.float64(choice.penalty)
-    return Fit(model, score, status, penalty, fits.violation.max(), fits.iterations.max(), (note,))
+    return Fit(model, score, status, penalty, pruned.violation, pruned.iterations, tuple(notes))

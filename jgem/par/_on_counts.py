@@ -17,7 +17,7 @@ from jgem._status import Status, raise_unless_ok
 from jgem.par._counts import Counts, as_counts, as_covariates, check_cells
 from jgem.par._draw import draw_counts
 from jgem.par._fit import Fit, scorable
-from jgem.par._history import Dynamics, memories, total_loss
+from jgem.par._history import Dynamics, total_losses
 from jgem.par._inputs import as_memory, as_strengths, as_whole
 from jgem.par._model import CLIP, DECAY, Model
 from jgem.par._problem import prepare
@@ -45,8 +45,8 @@ def objective(
     Example:
         >>> from jgem import par
         >>> counts = np.array([[2], [1], [0]])
-        >>> slope = jax.grad(lambda w: objective(par.model(w, 0.0, decay=0), counts))(np.zeros((1, 1)))
-        >>> slope.tolist()
+        >>> slope = jax.grad(lambda weights: objective(par.model(weights, 0.0, decay=0), counts))
+        >>> slope(np.zeros((1, 1))).tolist()
         [[0.5]]
     """
     model = as_model(model)
@@ -99,15 +99,16 @@ def simulate(key: Array | int, model: Model | Fit, steps: int, *, covariates: An
 @jax.jit
 def _simulate(key: Array, dynamics: Dynamics, covariates: Array) -> tuple[Array, Array]:
     offsets = product(covariates.astype(dynamics.bias.dtype), dynamics.covariate_weights.T)
-    return draw_counts(key, dynamics, dynamics.blank(), offsets)[:2]
+    return draw_counts(key, dynamics, offsets)
 
 
 @jax.jit
 def _model_loss(dynamics: Dynamics, counts: Counts) -> Float[Array, ""]:
-    memory = memories(dynamics.blank(), counts.values, counts.fresh, dynamics.decay, dynamics.clip)
-    eta = dynamics.bias + dynamics.drive(memory)
-    eta += product(counts.covariates.astype(eta.dtype), dynamics.covariate_weights.T)
-    return jnp.where(counts.status == Status.OK, total_loss(counts, eta), jnp.nan)
+    weights, bias, of_covariates, decay, clip = dynamics
+    nodes, _, lags = weights.shape
+    weights = jnp.concatenate([weights.reshape(nodes, -1), of_covariates], axis=1)
+    loss = total_losses(counts, decay, clip, lags, weights[None], bias[None]).sum()
+    return jnp.where(counts.status == Status.OK, loss, jnp.nan)
 
 
 def as_model(model: Model | Fit) -> Model:

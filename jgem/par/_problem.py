@@ -3,24 +3,26 @@
 import functools
 import math
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Float, Int
 
-from jgem._host import on_all_cores, to_numpy
+from jgem._host import kernel, on_all_cores, to_numpy
 from jgem._poisson import Penalty, Solution
 from jgem._poisson.low_rank import nuclear_norm, solve_low_rank
 from jgem._poisson.many import conclude, finish_paths, start_paths
-from jgem._poisson.shared import Responses, SharedDesign, share
-from jgem._poisson.together import take
+from jgem._poisson.shared import Responses, SharedDesign, share, take
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem.par._counts import Counts
 from jgem.par._history import design_columns
+
+_LEAST_NODES = 8  # for a core: with fewer, a product waits on memory
 
 
 class Goal(NamedTuple):
@@ -46,7 +48,10 @@ def prepare(
 
 
 class HostProblem:
-    """Solves on all cores, inside `full_precision`, with products in float32 where that is enough."""
+    """Solves on all cores or on a mesh, with products in float32 where that is enough.
+
+    Use it inside `full_precision`.
+    """
 
     def __init__(
         self, counts: Counts, decay: Array, clip: Array, lags: int, tolerance: float
@@ -56,37 +61,32 @@ class HostProblem:
         if not np.asarray(_largest_margin(self.design, self.responses)) <= tolerance / 2:
             self._prepare(np.float64)
 
-    def solve(self, goal: Goal) -> Solution:
+    def solve(self, goal: Goal, mesh: Mesh | None = None) -> Solution:
         """Follow the path for every node."""
-        nodes = self._counts.shape[1]
-        groups = _deal(
-            nodes, min(os.cpu_count() or 1, nodes) if jax.default_backend() == "cpu" else 1
-        )
-
-        def start(chosen: np.ndarray) -> Solution:
-            return _start(self.design, take(self.responses, chosen), *goal.of(chosen))
-
-        def finish(item: tuple[np.ndarray, Solution]) -> Solution:
-            chosen, solution = item
-            own = take(self.responses, chosen), self._counts.values[:, chosen]
-            return _finish(self.design, *own, *goal.of(chosen), solution)
-
-        parts = list(on_all_cores(start, groups))
-        if any((part.status == Status.MAX_ITERATIONS).any() for part in parts):
+        solution = self._spread(_start, mesh, goal)
+        if (solution.status == Status.MAX_ITERATIONS).any():
             if self.design.columns.dtype != np.float64:
                 self._prepare(np.float64)
-            parts = list(on_all_cores(finish, zip(groups, parts, strict=True)))
+            solution = self._spread(_finish, mesh, goal, self._counts.values, solution)
+        return solution
+
+    def _prepare(self, dtype: type) -> None:
+        self.design: Any = None  # a design is large, so the old one goes first
+        self.design, self.responses = prepare(self._counts, *self._settings, np.dtype(dtype))
+
+    def _spread(self, work: Callable[..., Solution], mesh: Mesh | None, *rest: Any) -> Solution:
+        nodes, shared = self._counts.shape[1], (self.design, self.responses, *rest)
+        if mesh is not None or jax.default_backend() != "cpu":
+            parts = [to_numpy(_on_devices(work, nodes, mesh, *shared))]
+        else:
+            groups = _deal(nodes, min(os.cpu_count() or 1, math.ceil(nodes / _LEAST_NODES)))
+            parts = list(on_all_cores(lambda chosen: _on_core(work, chosen, *shared), groups))
 
         def join(*pieces: np.ndarray) -> np.ndarray:
             dtype = np.float64 if pieces[0].dtype.kind == "f" else None
             return np.concatenate(pieces, axis=1, dtype=dtype)[:, :nodes]
 
         return jax.tree.map(join, *parts)
-
-    def _prepare(self, dtype: type) -> None:
-        self.design: Any = None  # a design is large, so the old one goes first
-        self.design, responses = prepare(self._counts, *self._settings, np.dtype(dtype))
-        self.responses = to_numpy(responses)
 
 
 @functools.partial(jax.jit, static_argnames=("lags", "dtype", "mesh"))
@@ -99,31 +99,11 @@ def solve_compiled(
     dtype: jnp.dtype,
     mesh: Mesh | None,
 ) -> Solution:
-    """Solve in one program. On a mesh, each device has the design and some of the nodes."""
+    """Solve in one program, and in one precision."""
     goal = goal._replace(penalty=goal.penalty.astype(dtype), strengths=goal.strengths.astype(dtype))
-    design, responses = prepare(counts, decay, clip, lags, dtype)
-
-    def run(design: SharedDesign, responses: Responses, values: Array, goal: Goal) -> Solution:
-        solution = start_paths(design, responses, *goal)
-        return finish_paths(design, responses, values, *goal, solution)
-
-    if mesh is None:
-        return run(design, responses, counts.values, goal)
-
-    def run_part(chosen: Array, shared: tuple) -> Solution:
-        design, responses, values, goal = shared
-        return run(design, take(responses, chosen), values[:, chosen], goal.of(chosen))
-
-    mesh = Mesh(mesh.devices.ravel(), ("node",))
-    # The loops' lengths differ from device to device, and no value passes between them.
-    solution = jax.shard_map(
-        run_part,
-        mesh=mesh,
-        in_specs=(PartitionSpec("node"), PartitionSpec()),
-        out_specs=PartitionSpec(None, "node"),
-        check_vma=False,
-    )(_deal(counts.shape[1], mesh.size).ravel(), (design, responses, counts.values, goal))
-    return jax.tree.map(lambda leaf: leaf[:, : counts.shape[1]], solution)
+    nodes, shared = counts.shape[1], (*prepare(counts, decay, clip, lags, dtype), goal)
+    solution = _on_devices(_start, nodes, mesh, *shared)
+    return _on_devices(_finish, nodes, mesh, *shared, counts.values, solution)
 
 
 @functools.partial(jax.jit, static_argnames=("lags", "dtype"))
@@ -140,15 +120,53 @@ def solve_nuclear(
     return conclude(design, responses, trail, penalty.scaled(0).value(weights) + norms[:, None])
 
 
+def _start(chosen: Array, design: SharedDesign, responses: Responses, goal: Goal) -> Solution:
+    return start_paths(design, take(responses, chosen), *goal.of(chosen))
+
+
+def _finish(
+    chosen: Array,
+    design: SharedDesign,
+    responses: Responses,
+    goal: Goal,
+    values: Array,
+    solution: Solution,
+) -> Solution:
+    values, solution = jax.tree.map(lambda leaf: leaf[:, chosen], (values, solution))
+    return finish_paths(design, take(responses, chosen), values, *goal.of(chosen), solution)
+
+
+@kernel(static_argnums=0)
+def _on_core(work: Callable[..., Solution], chosen: Array, *shared: Any) -> Solution:
+    return work(chosen, *shared)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _on_devices(
+    work: Callable[..., Solution], nodes: int, mesh: Mesh | None, *shared: Any
+) -> Solution:
+    """Each device has all that is shared, works on some of the nodes, and gets the whole result."""
+    if mesh is None:
+        return work(slice(None), *shared)
+    mesh = Mesh(mesh.devices.ravel(), ("node",))
+    # The loops' lengths differ from device to device, and no value passes between them.
+    solution = jax.shard_map(
+        lambda chosen, shared: work(chosen, *shared),
+        mesh=mesh,
+        in_specs=(PartitionSpec("node"), PartitionSpec()),
+        out_specs=PartitionSpec(None, "node"),
+        check_vma=False,
+    )(_deal(nodes, mesh.size).ravel(), shared)
+    solution = jax.tree.map(lambda leaf: leaf[:, :nodes], solution)
+    return jax.lax.with_sharding_constraint(solution, NamedSharding(mesh, PartitionSpec()))
+
+
 def _deal(nodes: int, hands: int) -> Int[np.ndarray, "hand node"]:
     """Equal runs of nodes, so that all share a compilation. The last node fills any spare room."""
-    return np.minimum(np.arange(math.ceil(nodes / hands) * hands), nodes - 1).reshape(hands, -1)
+    places = np.arange(math.ceil(nodes / hands) * hands, dtype=np.int32)
+    return np.minimum(places, nodes - 1).reshape(hands, -1)
 
 
 @jax.jit
 def _largest_margin(design: SharedDesign, responses: Responses) -> Float[Array, ""]:
     return design.margins(responses).max()
-
-
-_start = jax.jit(start_paths)
-_finish = jax.jit(finish_paths)

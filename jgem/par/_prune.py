@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from scipy import special
 
-from jgem._host import bucket, on_all_cores
+from jgem._host import bucket, on_all_cores, pad, to_numpy
 from jgem._poisson.shared import SharedDesign
 from jgem._progress import track
 from jgem.par._counts import Counts
@@ -17,20 +16,19 @@ FALSE_DISCOVERIES = 0.01  # the share of the weights kept that may be false
 _FIRST_THRESHOLD = 2.0  # nats, so two standard errors
 _PRIOR = 0.01  # a standard deviation of 10 keeps a weight finite if its child never follows
 _BINS_A_WEIGHT = 4  # with fewer, a refit would interpolate
+_SMALL = 2**20  # cells of a refit's design, below which padding costs less than compiling
 
 
 class Pruned(NamedTuple):
-    """Each node's refit, and the feature in each of its slots."""
+    """The refits of all nodes, with zeros off their supports."""
 
-    fits: Refit  # with a leading axis for the node
-    features: Int[np.ndarray, "node slot"]
-    used: Bool[np.ndarray, "node slot"]
-
-    def spread(self, values: Float[np.ndarray, "node slot"], width: int) -> np.ndarray:
-        """Values by slot, as a [node, feature] matrix."""
-        matrix = np.zeros((len(values), width))
-        matrix[np.nonzero(self.used)[0], self.features[self.used]] = values[self.used]
-        return matrix
+    weights: Float[np.ndarray, "node feature"]
+    errors: Float[np.ndarray, "node feature"]
+    evidence: Float[np.ndarray, "node feature"]
+    bias: Float[np.ndarray, "node"]
+    violation: float
+    iterations: int
+    converged: bool
 
 
 def prune(
@@ -39,37 +37,49 @@ def prune(
     """Refit without a penalty and drop the weakest weights, until all that are left pass a test."""
     nodes, width = weights.shape
     past, variance = width - counts.covariates.shape[1], np.asarray(design.variance)
-    sizes = np.abs(weights) * np.sqrt(variance)
-    sizes[:, past:] = np.where(sizes[:, past:] > 0, np.inf, 0)
+    testable = np.arange(width) < past
+    priors = _PRIOR * np.where(testable, 1, variance)
+    sizes = np.where(testable, np.abs(weights) * np.sqrt(variance), np.inf)
+    ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)
     room = width - past + int(np.asarray(design.duration)) // _BINS_A_WEIGHT
-    slots = min(bucket(np.count_nonzero(sizes, axis=1).max(), 8), width)
-    features = np.argsort(-sizes, axis=1, kind="stable")[:, :slots]
-    used = (np.take_along_axis(sizes, features, axis=1) > 0) & (np.arange(slots) < room)
-    starts = np.take_along_axis(weights, features, axis=1)
-    priors = _PRIOR * np.where(features < past, 1, variance[features])
+    kept = (weights != 0) & (ranks < room)
+    least_slots = max(min(kept.sum(axis=1).max(), _SMALL // len(counts)), 8)
     fits: dict[int, Refit] = {}
 
     def fit_node(node: int) -> Refit:
-        own = features[node], used[node], starts[node], priors[node]
-        return refit(design, counts.values[:, node], *own)
+        own = np.flatnonzero(kept[node])
+        slots = min(bucket(max(own.size, least_slots)), width)
+        columns = own, kept[node, own], weights[node, own], priors[own]
+        padded = (pad(column, slots, 0) for column in columns)
+        return to_numpy(refit(design, counts.values[:, node], *padded)).first(own.size)
+
+    def spread(field: str) -> Float[np.ndarray, "node feature"]:
+        matrix = np.zeros(kept.shape)
+        matrix[kept] = np.concatenate([getattr(fit, field) for fit in fits.values()])
+        return matrix
 
     # Near-copies of a feature hide each other's evidence, so the first cut is a gentle one.
     stale, threshold = list(range(nodes)), _FIRST_THRESHOLD
-    while True:
+    while stale:  # and each round drops a weight, or is the last
         found = track(on_all_cores(fit_node, stale), len(stale), "Testing edges", progress)
         fits.update(zip(stale, found, strict=True))
-        evidence = np.array([fits[node].evidence for node in range(nodes)])
-        tested = used & (features < past)
+        evidence, tested = spread("evidence"), kept & testable
         if evidence.min(where=tested, initial=np.inf) >= threshold:
             threshold = _threshold(evidence[tested], nodes * past)
         failing = tested & (evidence < threshold)
         stale = np.flatnonzero(failing.any(axis=1)).tolist()
-        if not stale:
-            return Pruned(
-                jax.tree.map(lambda *rows: np.stack(rows), *fits.values()), features, used
-            )
         for node in stale:
-            used[node, _expendable(fits[node], failing[node], threshold)] = False
+            own = np.flatnonzero(kept[node])
+            kept[node, own[_expendable(fits[node], failing[node, own], threshold)]] = False
+    return Pruned(
+        weights=spread("weights"),
+        errors=spread("errors"),
+        evidence=evidence,
+        bias=np.array([fit.bias for fit in fits.values()]),
+        violation=max(fit.violation for fit in fits.values()),
+        iterations=max(fit.iterations for fit in fits.values()),
+        converged=all(fit.converged for fit in fits.values()),
+    )
 
 
 def _threshold(evidence: Float[np.ndarray, "kept"], tests: int) -> float:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Bool, Float, Int, Real
 
+from jgem._host import kernel
 from jgem._poisson.likelihood import expected_counts, product, weighted_scatter
 from jgem._poisson.shared import SharedDesign
 from jgem._pytree import Array
@@ -27,8 +28,21 @@ class Refit(NamedTuple):
     iterations: Int[Array, ""]
     converged: Bool[Array, ""]
 
+    @property
+    def errors(self) -> Float[Array, "slot"]:
+        """The weights' standard errors."""
+        return self.covariance.diagonal() ** 0.5
 
-@jax.jit
+    def first(self, slots: int) -> "Refit":
+        """Without the spare slots."""
+        return self._replace(
+            weights=self.weights[:slots],
+            covariance=self.covariance[:slots, :slots],
+            evidence=self.evidence[:slots],
+        )
+
+
+@kernel()
 def refit(
     design: SharedDesign,
     counts: Real[Array, "time"],
@@ -37,7 +51,7 @@ def refit(
     start: Float[Array, "slot"],
     prior: Float[Array, "slot"],
 ) -> Refit:
-    """Fit the features in the used slots by L-BFGS. `prior` is a faint Gaussian precision on each."""
+    """Fit the used slots' features by L-BFGS. `prior` is a faint Gaussian precision on each."""
     columns = design.columns[features] * used[:, None]
     exposure = design.shares * design.duration
     counts = jnp.where(exposure > 0, counts, 0).astype(exposure.dtype)

@@ -53,7 +53,8 @@ def _differentiate(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 @jax.jit
 def log_likelihoods(dynamics: Dynamics, grid: Grid, width: Array) -> Float[Array, "node"]:
     """Each node's log-likelihood, with a bin's rate spread evenly over it."""
-    events = jnp.zeros_like(dynamics.bias).at[grid.codes].add(grid.scored * 1, mode="drop")
+    events = jnp.zeros_like(dynamics.bias, jnp.int32)  # float32 stops counting at 2**24
+    events = events.at[grid.codes].add(grid.scored.astype(jnp.int32), mode="drop")
     return _log_likelihoods(dynamics, grid) - events * jnp.log(width)
 
 

@@ -1,7 +1,6 @@
 """Choose the penalty, the decay and the clip by how well early bins predict later ones."""
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -9,17 +8,16 @@ import numpy as np
 from jaxtyping import Float
 
 from jgem._poisson import Penalty, Solution
-from jgem._poisson.likelihood import product
 from jgem._progress import track
-from jgem._pytree import Array
 from jgem.par._counts import Counts
-from jgem.par._history import design_columns, total_loss
+from jgem.par._history import total_losses
 from jgem.par._problem import Goal, HostProblem
 
 # In standard errors of a weight's gradient, so that one ladder suits nodes of any rate.
 _PENALTIES = np.array([np.inf, 16, 8, 5, 3.5, 2.5, 1.8, 1.3, 0.9])
 _DECAYS = (0.3, 0.0, 0.6, 0.8, 0.9, 0.96)
 _HALVINGS = 2  # of the gaps on either side of the best decay
+_TIE = 2.0  # nats
 _TRAINING = 0.75  # the share of the bins
 _WARM_UP = 256  # bins of history before the held-out ones
 _TOLERANCE = 3e-4
@@ -59,6 +57,9 @@ def choose_settings(
     training = dataclasses.replace(counts, exposure=counts.exposure * early).for_kernel()
     held_out = dataclasses.replace(counts, exposure=counts.exposure * ~early)
     held_out = held_out[max(cut - _WARM_UP, 0) :].for_kernel()
+    # A node that is silent on one side has started or stopped, which only a long decay could
+    # mimic. It must not drag the others' settings along.
+    voters = training.active & held_out.active
     tried: dict[tuple[float, float], Choice] = {}
 
     def best_of(candidates: list[tuple[float, float]], what: str) -> Choice:
@@ -66,15 +67,19 @@ def choose_settings(
         for settings in track(new, len(new), f"Choosing the {what}", progress):
             penalties, found = standard_path(training, *settings, lags)
             losses = np.asarray(_losses(held_out, *settings, lags, found.weights, found.bias))
+            losses = losses.sum(axis=1, where=voters)
             losses = np.where(np.isfinite(losses), losses, np.inf)
             tried[settings] = Choice(losses.min(), penalties[losses.argmin()], *settings)
-        return min(tried.values(), key=lambda choice: choice.loss)
+        return min((tried[settings] for settings in candidates), key=lambda choice: choice.loss)
 
     clips, first_clip = ([clip], clip) if clip is not None else _clips(counts)
     decays = _DECAYS if decay is None else (decay,)
     best = best_of([(each, first_clip) for each in decays], "decay")
     best = best_of([(best.decay, each) for each in clips], "clip")
-    for _ in range(_HALVINGS):
+    # Few bins reach the higher clips, so those tie. The lowest of them extrapolates the least.
+    ties = (each for each in tried.values() if each.loss <= best.loss + _TIE)
+    best = min((each for each in ties if each.decay == best.decay), key=lambda each: each.clip)
+    for _ in range(_HALVINGS if decay is None else 0):
         known = sorted({each for each, _ in tried})
         place = known.index(best.decay)
         around = known[max(place - 1, 0) : place + 2]
@@ -91,13 +96,4 @@ def _clips(counts: Counts) -> tuple[list[float], float]:
     return ladder, min(rung for rung in ladder if rung >= usual)
 
 
-@functools.partial(jax.jit, static_argnames="lags")
-def _losses(
-    counts: Counts, decay: Array, clip: Array, lags: int, weights: Array, bias: Array
-) -> Float[Array, "penalty"]:
-    columns = design_columns(counts, decay, clip, lags, weights.dtype)
-
-    def loss(parameters: tuple[Array, Array]) -> Array:
-        return total_loss(counts, parameters[1] + product(parameters[0], columns).T)
-
-    return jax.lax.map(loss, (weights, bias))
+_losses = jax.jit(total_losses, static_argnames="lags")

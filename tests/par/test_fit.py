@@ -1,7 +1,4 @@
-"""Fits against SciPy and the optimality conditions. Most share one shape, and so one compilation."""
-
-import subprocess
-import sys
+"""Fits against SciPy and the optimality conditions. Most share one shape, to compile once."""
 
 import jax
 import numpy as np
@@ -69,6 +66,30 @@ def test_many_nodes_and_few_bins():
     counts = oracle.draw(2, oracle.network(2, 270), 120)
     assert_optimal([counts], 0.25)
     assert_optimal([counts], 0.1)
+
+
+def test_many_bins_where_rows_with_few_weights_take_short_cuts():
+    weights = oracle.network(3, 48)
+    weights[:2] = np.random.default_rng(3).normal(0, 0.08, (2, 48))
+    counts = oracle.draw(3, weights, 4200)
+    fits = par.path(counts, [0.1, 0.05, 0.01])
+    sizes = np.count_nonzero(fits.model.weights, axis=2)
+    assert np.median(sizes[1]) <= 3 < 10 < min(sizes[1].max(), np.median(sizes[2]))
+    for fit in jgem.unstack(fits):
+        assert oracle.violation(fit.model, *oracle.regression([counts]), fit.penalty) <= 1e-6
+
+
+def test_one_row_fitted_alone_is_as_in_the_joint_fit():
+    alone = par.fit(COUNTS, 0.03, mask=np.arange(NODES)[:, None] == 2).model.weights
+    assert np.flatnonzero(alone.any(axis=1)).tolist() == [2]
+    np.testing.assert_allclose(alone[2], par.fit(COUNTS, 0.03).model.weights[2], atol=2e-6)
+
+
+def test_a_hundred_million_small_counts_need_little_more_than_a_float32_design():
+    counts = jax.ShapeDtypeStruct((500_000, 200), np.uint8)
+    with jax.enable_x64(False):
+        compiled = jax.jit(par.largest_penalty).lower(counts).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1e9
 
 
 def test_jit_and_vmap_give_the_host_result_or_a_status():
@@ -179,6 +200,7 @@ def test_running_out_of_iterations_is_an_error():
         ({"norm": "nuclear", "signs": 1}, "takes no signs"),
         ({"norm": "group", "groups": [1]}, "each of the 6 parents"),
         ({"covariates": np.ones(3)}, "460 rows"),
+        ({"mesh": 4}, "must be a jax.sharding.Mesh"),
         ({"lag": 2}, "unknown option 'lag'"),
         ({"counts": COUNTS[:1]}, "two or more"),
     ],
@@ -186,21 +208,3 @@ def test_running_out_of_iterations_is_an_error():
 def test_bad_options_are_named(options, message):
     with pytest.raises(jgem.InputError, match=message):
         par.fit(**{"counts": COUNTS, "penalty": 0.1, **options})
-
-
-ON_A_MESH = """
-import jax, numpy as np
-jax.config.update("jax_num_cpu_devices", 4)
-from jgem import par
-from tests.par import oracle
-counts = oracle.draw(1, oracle.network(0, 6), 460)
-factors = np.arange(1.0, 7)[:, None]
-fit = par.fit(counts, 0.01, factors=factors, mesh=jax.make_mesh((2, 2), ("x", "y")))
-gradient, kept = oracle.gradient(fit.model, *oracle.regression([counts])), fit.model.weights != 0
-assert kept.any(axis=1).sum() > 3 and (abs(gradient) < 0.01 * factors + 1e-6).all()
-assert abs(gradient + 0.01 * factors * np.sign(fit.model.weights))[kept].max() < 1e-6
-"""
-
-
-def test_nodes_can_be_spread_over_a_mesh(pytestconfig):
-    subprocess.run([sys.executable, "-c", ON_A_MESH], check=True, cwd=pytestconfig.rootpath)

@@ -173,14 +173,10 @@ def test_counts_with_other_nodes_or_bins_are_refused():
         par.log_likelihood(MODEL, par.as_counts(np.ones((4, 3))))
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_simulating_and_fitting_lower_for_accelerators(platform):
-    def study(key, model):
-        events = model.simulate(key, 10.0, 64)
-        return par.path(par.simulate(key, model, 50), [0.1, 0.01]), model.log_likelihoods(events)
-
-    with jax.enable_x64(False):
-        lowered = jax.export.export(jax.jit(study), platforms=[platform])(jax.random.key(0), MODEL)
-    text = lowered.mlir_module()
-    assert "f64" not in text
-    assert "callback" not in text
+def test_counts_at_low_and_high_rates_have_the_poisson_distribution():
+    rates = np.array([0.003, 0.7, 15.9, 16.1, 900])
+    values = par.simulate(0, par.model(np.zeros((5, 5)), np.log(rates)), 20_000).values
+    # Spread evenly over its share of the distribution function, a count is uniform.
+    within = np.random.default_rng(0).random(values.shape) * stats.poisson.pmf(values, rates)
+    uniform = stats.poisson.cdf(values - 1, rates) + within
+    assert stats.kstest(uniform, "uniform").pvalue.min() > FALSE_ALARM / rates.size

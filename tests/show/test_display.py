@@ -61,7 +61,7 @@ def test_a_long_table_is_cut_with_a_count():
 
 
 def test_an_edge_with_many_windows_shows_the_strongest_and_counts_the_rest():
-    assert "+4 up to 16" in repr(edge_table(chain("AB", windows=(1, 2, 4, 8, 16))))
+    assert "4 more, to 16" in repr(edge_table(chain("AB", windows=(1, 2, 4, 8, 16))))
 
 
 def test_batched_traced_and_abstract_fits_print():

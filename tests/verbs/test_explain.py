@@ -50,6 +50,17 @@ def test_a_ratio_is_the_change_when_its_events_are_deleted(name):
             assert cause.ratio == pytest.approx(found.rate / without)
 
 
+def test_an_old_event_still_counts_as_the_latest_one():
+    random = np.random.default_rng(0)
+    codes = np.cumsum(1 + (random.random(1500) < 0.05)) % 3  # the labels mostly take turns
+    events = jgem.from_arrays(np.cumsum(random.exponential(size=1500)), codes)
+    fit = jgem.loglinear.learn(events, horizon=0.1)
+    assert fit.model.context is not None
+    expected = jgem.intensity(fit, events, events.times)[np.arange(1500), events.codes]
+    found = [jgem.explain(fit, events, index).rate for index in range(100, 120)]
+    assert found == pytest.approx(expected[100:120])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"index": 6}, "6 events"), ({"label": "Z", "at": 1}, "'Z'"), ({"label": "B"}, "either")],

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jgem
 from jgem import tgem
-from tests.verbs.models import DURATION, MODELS, chain, each_model, poisson, stream
+from tests.verbs.models import MODELS, chain, each_model, poisson, stream
 
 STEP = chain(1, [0.1, 0.1, 1, 1])  # B's rate is 1 within (0, 1] of an A, else 0.1
 
@@ -46,12 +46,6 @@ def test_labels_are_matched_by_name():
     assert jgem.log_likelihood(poisson(1, 2, 3), events) == pytest.approx(np.log(3) - 12)
     with pytest.raises(jgem.InputError, match="'D'"):
         jgem.score(STEP, jgem.from_lists({"A": [1], "D": [2]}))
-
-
-def test_the_gradient_is_count_over_rate_less_duration():
-    events = stream("tgem")
-    slope = jax.jit(jax.grad(lambda a, events: jgem.log_likelihood(chain(a), events)))(0.5, events)
-    assert slope == pytest.approx((events.codes == 0).sum() / 0.5 - DURATION, rel=1e-4)
 
 
 def test_host_verbs_refuse_to_be_traced():

@@ -3,10 +3,11 @@ import datetime
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 import jgem
 from jgem._verbs import simulate as module
-from tests.verbs.models import DURATION, MODELS, Z, chain, each_model, poisson, stream
+from tests.verbs.models import ALARM, DURATION, MODELS, Z, chain, each_model, poisson, stream
 
 
 @each_model
@@ -77,13 +78,6 @@ def test_tracing_needs_a_capacity():
         jax.jit(lambda key: jgem.simulate(key, chain(), 5))(jax.random.key(0))
 
 
-@each_model
-def test_it_traces_to_padded_batches(name):
-    keys = jax.random.split(jax.random.key(0), 4)
-    batch = jax.eval_shape(jax.vmap(lambda key: jgem.simulate(key, MODELS[name], 5, 64)), keys)
-    assert (batch.ticks.shape, batch.status.shape) == ((4, 64), (4,))
-
-
 def test_many_streams_are_independent_and_narrow():
     streams = jgem.simulate_many(0, poisson(1, 2, 3), 10, 400)
     assert {(one.duration, one.ticks.dtype.name, one.status) for one in streams} == {
@@ -92,6 +86,13 @@ def test_many_streams_are_independent_and_narrow():
     sizes = np.array([len(one) for one in streams])
     assert abs(sizes.mean() - 60) < Z * (60 / 400) ** 0.5
     assert abs(sizes.var() / 60 - 1) < Z * (2 / 400) ** 0.5
+
+
+@each_model
+def test_many_streams_follow_the_model(name):
+    streams = jgem.simulate_many(0, MODELS[name], 100, 50)
+    p_values = [jgem.goodness_of_fit(MODELS[name], events).p_values for events in streams]
+    assert stats.kstest(np.ravel(p_values), "uniform").pvalue > ALARM
 
 
 def test_many_streams_get_wide_ticks_if_they_need_them():

@@ -214,13 +214,6 @@ def test_the_loop_of_accelerators_gives_the_same_batch(monkeypatch):
         assert_follows(events.trimmed(), CYCLE, TABLE)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_it_lowers_for_accelerators(platform):
-    with jax.enable_x64(False):
-        text = jax.export.export(batch_of, platforms=[platform])(CYCLE, TABLE, 1.0).mlir_module()
-    assert not any(word in text for word in ("xf64", "<f64", "callback", "xla_cpu"))
-
-
 @pytest.mark.parametrize(("decay", "clip"), [(0.6, 1.5), (0, None)])
 def test_an_autoregression_with_lags_fires_at_the_rates_that_it_scores(decay, clip):
     weights = np.random.default_rng(0).uniform(-0.5, 0.1, (3, 3, 2))

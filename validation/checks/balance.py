@@ -8,6 +8,8 @@ removes it. The last claims are limits in t*, for which a chance of at least 95%
 12,000, and for tgem.learn at t* = 1,000. Those streams are searched one by one, as a user would.
 """
 
+import numpy as np
+
 import jgem
 from jgem import tgem
 from validation import batches
@@ -17,6 +19,7 @@ from validation.figures import Panel, line, points
 from validation.processes import example_3
 
 TRUTH = {"B": {"A": [1, 2]}}
+BALANCED, UNLINKED = example_3(), example_3(np.array([np.log(4), 3, 3, 3, 3]))
 SEARCH_TIME, LEARN_TIME = 12_000, 1000
 NEARLY_ALWAYS = 0.95
 
@@ -28,7 +31,7 @@ def run(trial: Trial) -> Output:
 
 def limits(trial: Trial) -> Output:
     time = 1600
-    events = batches.settled(trial, example_3(), trial.pick(64, 1024), time)
+    events = batches.settled(trial, BALANCED, trial.pick(64, 1024), time)
     first, wider = (
         mean(batches.fit(batches.graph({"B": {"A": [end]}}), events).model.rates[:, 1, :2].T)
         for end in (1, 2)
@@ -43,8 +46,8 @@ def limits(trial: Trial) -> Output:
 
 
 def searches(trial: Trial) -> Output:
-    def streams(time: int, count: int) -> list[jgem.Events]:
-        return [jgem.simulate(key, example_3(), time) for key in trial.keys(count)]
+    def streams(time: int, count: int, model: tgem.Model = BALANCED) -> list[jgem.Events]:
+        return [jgem.simulate(key, model, time) for key in trial.keys(count)]
 
     long = streams(SEARCH_TIME, trial.pick(12, 64))
     free = [tgem.search(events) for events in long]
@@ -63,6 +66,9 @@ def searches(trial: Trial) -> Output:
     yield claim("tgem.learn finds A → B and nothing else", found, surely)
     fooled = [edges(tgem.search(events, self_loops=False)) == {("A", "B")} for events in short]
     yield control("the search without self-loops, on the same streams", frequency(fooled), surely)
+    unlinked = streams(LEARN_TIME, trial.pick(48, 256), UNLINKED)
+    silent = frequency([not edges(tgem.learn(events)) for events in unlinked])
+    yield claim("If B's rate is 3 in every state, tgem.learn finds no edge", silent, surely)
 
     times = trial.pick([LEARN_TIME], [300, LEARN_TIME, 3000])
     earlier = [[is_true(tgem.search(events)) for events in streams(t, len(long))] for t in times]
