@@ -149,6 +149,12 @@ class Events:
         ticks = whole.astype(dtype) * per_step + rest.astype(dtype)
         return xp.minimum(ticks, never(dtype)).astype(dtype)
 
+    def to_lag(self, ticks: int) -> float:
+        """The inverse of `to_ticks`, free of a decimal clock's rounding: 0.3, not 3 * 0.1."""
+        exact = ticks * float(self.tick)
+        short = float(f"{exact:.15g}")
+        return short if self.to_ticks(np.float64(short)) == ticks else exact
+
     def checked(self) -> Self:
         """Refuse what compiled code would get wrong without a sign: lost bits, or a whole batch.
 

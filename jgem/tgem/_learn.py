@@ -91,13 +91,10 @@ def _survey(events: Events, context: bool, pairs: int, max_windows: int) -> Log:
 
 def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
     events, labels = log.events, log.events.labels
-
-    def in_units(ticks: int) -> float:
-        # Fifteen digits drop the rounding of a decimal clock's tick, and keep the tick itself.
-        return float(f"{ticks * float(events.tick):.15g}")
-
     timescales = {
-        child: {labels[parent]: list(map(in_units, ends)) for parent, ends in outcome.lags.items()}
+        child: {
+            labels[parent]: list(map(events.to_lag, ends)) for parent, ends in outcome.lags.items()
+        }
         for child, outcome in zip(labels, outcomes, strict=True)
     }
     graph = structure(timescales, labels)
@@ -106,7 +103,7 @@ def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
 
     steps = [
         [
-            (move.operation, move.parent, *map(in_units, move.window), move.gain)
+            (move.operation, move.parent, *map(events.to_lag, move.window), move.gain)
             for move in outcome.steps
         ]
         for outcome in outcomes
