@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
 
 import jgem
@@ -22,11 +24,27 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+def write_the_readers_files():
+    """The logs that the README takes its reader to have. In each, B often follows A."""
+    rng = np.random.default_rng(0)
+    causes, groups = rng.uniform(0, 0.99, 600), rng.integers(10, size=600)
+    times = np.append(causes, causes[:400] + rng.uniform(0, 0.002, 400))
+    labels, groups = np.repeat(["A", "B"], [600, 400]), np.append(groups, groups[:400])
+    dates = np.datetime64("2024-03-01") + (times * 10**6).astype("timedelta64[s]")
+    for name, columns in {
+        "log.csv": {"time": times, "label": labels},
+        "alarms.csv": {"Timestamp": dates, "Alarm": labels, "Device": groups},
+        "spikes.csv": {"trial": groups, "neuron": labels, "time": 2 * times},
+    }.items():
+        pd.DataFrame(columns).to_csv(name, index=False)
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(read(page))], ids=lambda page: page.name
 )
 def test_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    write_the_readers_files()
     text, names = read(page), {}
     for example in EXAMPLE.finditer(text):
         above = "\n" * text.count("\n", 0, example.start(1))  # so that errors give the page's line
