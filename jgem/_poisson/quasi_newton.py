@@ -76,7 +76,7 @@ def _minimise_model(
     """
     metric = penalty.levelled(curvature)
     first = penalty.proximal(origin.weights - origin.gradient / metric, metric)
-    if design.correlation is None:
+    if (correlation := design.correlation) is None:
         return first, metric * (first - origin.weights)
 
     root, (features, rows) = jnp.sqrt(curvature), design.columns.shape
@@ -87,7 +87,7 @@ def _minimise_model(
     def advance(state: tuple) -> tuple:
         weights, last, last_pull, best, _, steps = state
         step = weights - origin.weights
-        pull = root * product(root * step, design.correlation)
+        pull = root * product(root * step, correlation)
         gradient = origin.gradient + pull
         value = _dot(origin.gradient + pull / 2, step)
         value += penalty.change(origin.weights, weights)[:, None]

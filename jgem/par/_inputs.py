@@ -18,7 +18,7 @@ def as_numbers(values: Any, what: str) -> Array:
     """An array of integers or floats, in its own type if it has one. Masked cells become NaN."""
     try:
         if np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         array = namespace(values).asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(float)

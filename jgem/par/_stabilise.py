@@ -60,7 +60,8 @@ def stabilise(
     seeds, starts = itertools.count(), range(0, len(counts), len(counts) // _STRETCHES)
     trusted = not fitted.weights.any()
     while not trusted:  # and each pass uses up a notch, or is the last
-        trusted, runs = True, _Runs(*(np.float32([each] * _RUNS) for each in (0 * usual, limits)))
+        trusted = True
+        runs = _Runs(*(np.array([each] * _RUNS, np.float32) for each in (0 * usual, limits)))
         for start in track(starts, len(starts), "Checking simulations", progress):
             narrow = jax.tree.map(np.float32, (dynamics, limits))
             runs, strayed, seen = to_numpy(_simulate(next(seeds), *narrow, runs, counts, start))
