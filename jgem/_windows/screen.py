@@ -100,7 +100,7 @@ class Sample:
     def on(self) -> Int[np.ndarray, "label rung"]:
         """How many of the times have an event of each label within each rung."""
         ages = np.zeros((self.index.sizes.size, 1 + _RUNGS), np.int32)
-        scales = np.float32([self.ladder.step, self.ladder.top])
+        scales = np.array([self.ladder.step, self.ladder.top], np.float32)
         for block in self._blocks():
             ages = _count_ages(ages, self.index, *block, *scales)
         within = np.asarray(ages)[:, :0:-1].cumsum(axis=1)[:, ::-1]

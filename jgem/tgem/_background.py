@@ -129,7 +129,7 @@ def _burst(name: str, events: Events, span: int) -> list[Rhythm]:
 
 def _pace(name: str, events: Events, every: int, span: int) -> Rhythm:
     """The rate of a sequence's last `span` events, read after 1, 2, 4... and each `every`."""
-    firsts = np.searchsorted(events.ticks, events.floors, side="right")
+    firsts: np.ndarray = np.searchsorted(events.ticks, events.floors, side="right")
     sizes = np.diff(firsts, append=len(events))
     early = np.append(0, 2 ** np.arange((every - 1).bit_length()))
     sequence, place = _spread(np.searchsorted(early, sizes, side="right") + sizes // every)

@@ -45,7 +45,8 @@ _ROUNDING = 1e-3  # nats: a smaller gain may be none
 _AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
 
 
-class Log(NamedTuple):
+@dataclass(frozen=True)
+class Log:
     """What all labels' climbs share."""
 
     events: Events

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from itertools import zip_longest
 
 import numpy as np
 
@@ -101,16 +100,6 @@ def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
     tallies = np.stack([pad(outcome.tally, graph.capacity, 0) for outcome in outcomes])
     stats = Statistics.of_tallies(graph, tallies, events)
 
-    steps = [
-        [
-            (move.operation, move.parent, *map(events.to_lag, move.window), move.gain)
-            for move in outcome.steps
-        ]
-        for outcome in outcomes
-    ]
-    table = (
-        np.array(list(zip_longest(*steps, fillvalue=(0,) * 5)), float).reshape(-1, len(labels), 5).T
-    )
     followers = {
         rhythm.name: tuple(
             label for label, end in zip(labels, outcomes, strict=True) if place in end.rhythms
@@ -123,8 +112,17 @@ def _assemble(log: Log, outcomes: list[Outcome]) -> Fit:
         model=Model.fitted(stats, events.dated),
         score=in_ticks - stats.counts.sum() * (1 + math.log(events.tick)),
         status=np.int32(Status.MAX_WINDOWS if out_of_room else Status.OK),
-        trace=Trace(
-            table[0].astype(np.int32), table[1].astype(np.int32), *table[2:], labels=labels
-        ),
+        trace=_trace(events, outcomes),
         context=tuple((name, found) for name, found in followers.items() if found),
+    )
+
+
+def _trace(events: Events, outcomes: list[Outcome]) -> Trace:
+    table = np.zeros((len(outcomes), max(len(outcome.steps) for outcome in outcomes), 5))
+    for rows, outcome in zip(table, outcomes, strict=True):
+        for row, move in zip(rows, outcome.steps, strict=False):
+            row[:] = move.operation, move.parent, *map(events.to_lag, move.window), move.gain
+    operations, parents, lo, hi, gains = np.moveaxis(table, -1, 0)
+    return Trace(
+        operations.astype(np.int32), parents.astype(np.int32), lo, hi, gains, events.labels
     )

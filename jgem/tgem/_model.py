@@ -85,9 +85,10 @@ class Model:
     def trimmed(self) -> "Model":
         """The same model without spare slots, on the host."""
         structure = self.structure.trimmed()
-        tables = (self.rates, self.counts, self.durations)
-        tables = jax.tree.map(lambda table: table[:, : structure.capacity], tables)
-        return Model(structure, *tables, self.dated)
+        rates, counts, durations = jax.tree.map(
+            lambda table: table[:, : structure.capacity], (self.rates, self.counts, self.durations)
+        )
+        return Model(structure, rates, counts, durations, self.dated)
 
     def table(self, label: Label) -> list[TableRow]:
         """A label's rate table, with 95% intervals."""
