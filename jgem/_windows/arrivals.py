@@ -81,7 +81,10 @@ class Log(NamedTuple):
 
 def own_key(key: Array) -> Array:
     """A key whose draws `record` can make, whatever kind the caller's is."""
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), np.uint32), impl="threefry2x32")
+    # `random.bits` would count in 64 bits, which a TPU lacks.
+    hashes = (jax.random.key_data(jax.random.fold_in(key, word)) for word in range(2))
+    words = jnp.stack([jnp.bitwise_xor.reduce(hashed[:2]) for hashed in hashes])
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def tick_bits(dtype: np.dtype) -> int:
