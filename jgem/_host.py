@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from jgem._pytree import Array
 
@@ -91,6 +92,11 @@ def in_background(work: Callable[[T], R], item: T) -> Iterator[Future[R]]:
         yield pool.submit(full_precision()(work), item)
 
 
+@functools.cache
+def _native_threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map in threads, in order and in full precision. Compiled kernels release the GIL."""
 
@@ -99,8 +105,10 @@ def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             return to_numpy(work(item))
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(cores)
+    pool = ThreadPoolExecutor((cores or 1) + 1)  # one spare, for when a thread waits for the GIL
     try:
-        yield from pool.map(run, items)
+        # The cores are full already, and NumPy's own threads would spin while they wait for one.
+        with _native_threads().limit(limits=1, user_api="blas"):
+            yield from pool.map(run, items)
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole queue

@@ -174,9 +174,13 @@ def _sum_counts(
         newer = index.all_slots(positions)
         counts = (newer - older).astype(sums.dtype)
         # The first turn only finds the slots: its sums go to the last row, which is spare.
-        return sums.at[turn - 1].add(
-            jnp.stack([counts.sum(axis=0), (counts**2).sum(axis=0)])
-        ), newer
+        return sums.at[turn - 1].add(jnp.stack([_sum_rows(counts), _sum_rows(counts**2)])), newer
 
     nowhere = jnp.zeros((ticks.size, index.sizes.size), jnp.int32)
     return lax.fori_loop(jnp.int32(0), windows + 1, add_window, (sums, nowhere))[0]
+
+
+def _sum_rows(values: Float[Array, "time label"]) -> Float[Array, "label"]:
+    """`sum(axis=0)` in a third of the time: the first additions fuse with what makes the values."""
+    partial = sum(jnp.split(values, 8))
+    return jnp.matmul(jnp.ones(_BLOCK // 8, values.dtype), partial, precision="highest")

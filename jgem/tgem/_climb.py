@@ -42,6 +42,7 @@ _RETRY_FACTOR = 1.5  # a parent is tried again when its screened gain has grown 
 _TOLERANCE_PER_STATE = 2.0**-15
 _EARLY_TOLERANCE = 0.01
 _ROUNDING = 1e-3  # nats: a smaller gain may be none
+_PLAIN_GAIN = 200  # nats that chance cannot hide
 _AT_ONCE = 2  # new windows a pass: more save passes, but each doubles the table
 
 
@@ -123,8 +124,8 @@ class Climb:
         """Allow for one more rhythm, or try the best new windows, whichever the screen favours."""
         controls = self._controls(here)
         nominees = self._nominate(here, controls, delayed=False)
-        worth, rhythm = self._best_rhythm(controls)
-        if worth > max((move.gain for move in nominees), default=0):
+        rival = max((move.gain for move in nominees), default=0)
+        if (rhythm := self._rhythm_worth(rival, controls)) is not None:
             self.rhythms = tuple(sorted((*self.rhythms, rhythm)))
             self.background = self.log.background(self.rhythms)
             ends = as_ends(here.lags, self.log.events.ticks.dtype)
@@ -236,18 +237,22 @@ class Climb:
             _insertion({}, parent, [int(ladder.rungs[rungs[parent]])], 1.0) for parent in parents
         ]
 
-    def _best_rhythm(self, controls: Sample) -> tuple[float, int]:
-        """The rhythm whose screened gain most exceeds its cost, and by how much."""
-        samples = (self.cases.ticks, controls.ticks)
+    def _rhythm_worth(self, rival: float, controls: Sample) -> int | None:
+        """The rhythm whose screened gain most exceeds its cost, if by more than a rival's gain."""
+        # A rhythm that could beat a strong rival shows in a small part of the samples.
+        every = max(int(rival / _PLAIN_GAIN), 1)
+        samples = (self.cases.ticks[::every], controls.ticks[::every])
         sizes = np.array([len(ticks) for ticks in samples])
-        worths = [(0.0, -1)]
+        best = None
         for place, rhythm in enumerate(self.log.rhythms):
             if place not in self.rhythms:
                 seen = [np.bincount(rhythm.at(ticks), minlength=rhythm.size) for ticks in samples]
                 gain = contrast(np.stack(seen, axis=-1), sizes).sum()
                 # Controls hold part of the gain back. Akaike's price suits a nuisance.
-                worths.append((gain - rhythm.size - self.penalty.window, place))
-        return max(worths)
+                worth = every * (gain - rhythm.size) - self.penalty.window
+                if worth > rival:
+                    best, rival = place, worth
+        return best
 
 
 def _insertion(lags: Lags, parent: int, ends: list[int], gain: float) -> Move:
