@@ -60,7 +60,11 @@ def from_table(
         f"label {names[label]!r}, "
         + ("no sequence" if sequence is None else f"sequence {names[sequence]!r}")
     )
-    notes = (used, *table.notes, *_look_alikes(kinds.values))
+    notes = (
+        used,
+        *table.notes,
+        *(note for column in (kinds, groups) if column for note in _look_alikes(column.values)),
+    )
     events = assemble(times, kinds, groups, Source(table.row, str(names[label]), notes), **options)
     return dataclasses.replace(events, notes=(*events.notes, *_serial_dates(events)))
 
@@ -103,13 +107,13 @@ def _serial_dates(events: Events) -> list[str]:
     return [note] if steps in (24, 1440, 86_400, 86_400_000) and recent.all() else []
 
 
-def _look_alikes(labels: Sequence[Any]) -> list[str]:
-    """A note on labels that may be one label typed in two ways."""
+def _look_alikes(names: Sequence[Any]) -> list[str]:
+    """A note on names that may be one name typed in two ways."""
     groups: dict[str, set[str]] = {}
-    for label in labels:
-        if isinstance(label, str) and label.strip():
-            key = re.sub(r"\s+|\.$", "", unicodedata.normalize("NFKC", label).casefold())
-            groups.setdefault(key, set()).add(label)
-    alike = [label for group in groups.values() if len(group) > 1 for label in sorted(group)]
+    for name in names:
+        if isinstance(name, str) and name.strip():
+            key = re.sub(r"\s+|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+            groups.setdefault(key, set()).add(name)
+    alike = [name for group in groups.values() if len(group) > 1 for name in sorted(group)]
     note = f"kept apart, although only case, spacing or a full stop differs: {listed(alike)}"
     return [note] if alike else []
