@@ -18,6 +18,7 @@ from ._files.neighbours import from_pynapple as from_pynapple
 from ._files.read import read_events as read_events
 from ._files.storage import load as load
 from ._files.storage import save as save
+from ._mesh.shards import Shards as Shards
 from ._model import Edge as Edge
 from ._model import Fit as Fit
 from ._model import Model as Model
@@ -35,6 +36,8 @@ from ._verbs.score import log_likelihood as log_likelihood
 from ._verbs.score import score as score
 from ._verbs.simulate import simulate as simulate
 from ._verbs.simulate import simulate_many as simulate_many
+from ._verbs.spread import shard as shard
+from ._verbs.spread import vmap_on as vmap_on
 from ._verbs.stability import stability as stability
 from ._verbs.surprises import surprises as surprises
 from .par._binning import bin_events as bin_events

@@ -19,6 +19,7 @@ class Status(IntEnum):
     STALLED = 5
     BAD_VALUES = 6
     COARSE_TICKS = 7
+    SHORT_HISTORY = 8
 
     @property
     def message(self) -> str:
@@ -40,6 +41,8 @@ _MESSAGES = {
     "call the function outside jit to see which",
     Status.COARSE_TICKS: "32-bit ticks are too coarse for these rates or windows: "
     "simulate outside jit, turn on 64-bit mode, or shorten the duration",
+    Status.SHORT_HISTORY: "a window reaches further back than the blocks of the log remember: "
+    "raise history= in jgem.shard",
 }
 
 

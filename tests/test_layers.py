@@ -10,7 +10,7 @@ import jgem
 PACKAGE = Path(jgem.__file__).parent
 LAYERS = [
     {"_events"},
-    {"_windows", "_poisson"},
+    {"_windows", "_poisson", "_mesh"},
     {"tgem", "loglinear", "par"},
     {"_verbs"},
     {"_files", "plot"},

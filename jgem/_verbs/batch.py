@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, Label
 from jgem._events.names import sorted_names
 from jgem._host import bucket, on_all_cores, to_numpy
 from jgem._progress import track
@@ -37,14 +37,21 @@ def stack(streams: Iterable[Events]) -> Events:
     labels = sorted_names(label for log in logs for label in log.labels)
     dtype = np.result_type(*{log.ticks.dtype for log in logs})
     longest = max(map(len, logs))
-    size = longest + -longest % bucket(longest // 8)
-    sequences = bucket(max(log.ends.size for log in logs))
+    return stack_as(logs, labels, dtype, longest, max(log.ends.size for log in logs))
+
+
+def stack_as(
+    logs: list[Events], labels: tuple[Label, ...], dtype: np.dtype, events: int, sequences: int
+) -> Events:
+    """A batch with these labels and this type of tick, and room for so many events and sequences."""
+    size = events + -events % bucket(events // 8)
 
     def uniform(log: Events) -> Events:
         log = log.trimmed()
-        ticks = {name: getattr(log, name).astype(dtype) for name in ("ticks", "starts", "ends")}
+        fields = ("ticks", "starts", "ends", "step")
+        ticks = {name: np.asarray(getattr(log, name), dtype) for name in fields}
         log = dataclasses.replace(log, **ticks, wide=dtype == np.int64, sequences=(), notes=())
-        return log.relabelled(labels).padded(size, sequences)
+        return log.relabelled(labels).padded(size, bucket(sequences))
 
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(uniform, logs))
 
@@ -60,12 +67,19 @@ def unstack(batch: T, *, check: bool = True) -> list[T]:
         FitError: An item ran out of a capacity, or failed otherwise. It names the remedy.
     """
     leaves, layout = jax.tree.flatten(to_numpy(batch))
-    if len({np.shape(leaf)[:1] for leaf in leaves}) != 1 or not np.ndim(leaves[0]):
-        raise InputError("unstack takes a batch, in which every array has the same leading axis")
+    batch_size(leaves, "unstack")
     if check:
         _check(batch)
     items = (layout.unflatten(parts) for parts in zip(*leaves, strict=True))
     return [jax.tree.map(_trimmed, item, is_leaf=_has_padding) for item in items]
+
+
+def batch_size(batch: Any, caller: str) -> int:
+    """The length of the leading axis, which all arrays of a batch share."""
+    leading = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(batch)}
+    if len(leading) != 1 or () in leading:
+        raise InputError(f"{caller} takes a batch, in which every array has the same leading axis")
+    return leading.pop()[0]
 
 
 def fit_each(

@@ -9,10 +9,12 @@ from jaxtyping import Float, Int
 
 from jgem import _model
 from jgem._events.events import Events, Label
-from jgem._host import traceable
+from jgem._host import namespace, traceable
+from jgem._mesh.shards import Shards
 from jgem._pytree import Array, pytree, static
+from jgem._status import Status
 from jgem.tgem._model import Model
-from jgem.tgem._statistics import statistics
+from jgem.tgem._statistics import fits_history, statistics
 from jgem.tgem._structure import Structure
 
 
@@ -93,10 +95,17 @@ class Fit(_model.Fit[Model]):
 
 
 @traceable
-def fit(structure: Structure, events: Events, horizon: float = 1.0) -> Fit:
+def fit(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> Fit:
     """Fit the rates of a given structure, by maximum likelihood. Works under `jit` and `vmap`.
 
     The score is `bic`, for which `horizon` is the unit of `t*`.
     """
     stats = statistics(structure, events)
-    return Fit(Model.fitted(stats, events.dated), stats.bic(horizon), events.status)
+    status = unless(fits_history(structure, events), Status.SHORT_HISTORY, events.status)
+    return Fit(Model.fitted(stats, events.dated), stats.bic(horizon), status)
+
+
+def unless(holds: Array, failure: Status, status: Int[Array, ""]) -> Int[Array, ""]:
+    """Turn `Status.OK` into a failure if a condition does not hold. Earlier failures stay."""
+    xp = namespace(holds, status)
+    return xp.where(holds | (status != int(Status.OK)), status, int(failure)).astype(xp.int32)[()]

@@ -5,11 +5,12 @@ import math
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jgem._errors import InputError
 from jgem._events.events import Events
-from jgem._host import is_traced, namespace, pad, traceable
+from jgem._host import is_traced, namespace, pad, to_numpy, traceable
+from jgem._mesh.shards import Pool, Shards, on_each_share
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows.coverage import measure_coverage
@@ -18,7 +19,7 @@ from jgem._windows.labelwise import map_labels
 from jgem._windows.stretches import whole_sequences
 from jgem._windows.windows import UNUSED, Windows
 from jgem.tgem._constraints import Pairs, edge_masks
-from jgem.tgem._fit import Fit, Trace
+from jgem.tgem._fit import Fit, Trace, unless
 from jgem.tgem._model import Model
 from jgem.tgem._statistics import Statistics
 from jgem.tgem._steps import Setting, Task, search_label
@@ -30,7 +31,7 @@ _MORE_WINDOWS = 4  # what it adds each time that a label runs out
 
 @traceable
 def search(
-    events: Events,
+    events: Events | Shards,
     horizon: float = 1.0,
     *,
     threshold: int = 1,
@@ -45,7 +46,7 @@ def search(
     known. Works under `jit` and `vmap`, given `max_windows`.
 
     Args:
-        events: The log.
+        events: The log, or its shards.
         horizon: The paper's constant `c`: a new edge gets the window `(0, horizon]`. It is rounded
             to the recording clock, and a window is split only where its middle is on that clock.
         threshold: The count at which a window stops telling events apart.
@@ -62,7 +63,7 @@ def search(
 
 @traceable
 def forward_search(
-    events: Events,
+    events: Events | Shards,
     horizon: float = 1.0,
     *,
     threshold: int = 1,
@@ -79,7 +80,7 @@ def forward_search(
 
 @traceable
 def backward_search(
-    structure: Structure, events: Events, horizon: float = 1.0, *, required: Pairs = ()
+    structure: Structure, events: Events | Shards, horizon: float = 1.0, *, required: Pairs = ()
 ) -> Fit:
     """Undo adds, splits and extends while `bic` gains (Corollary 8). Works under `jit` and `vmap`.
 
@@ -88,13 +89,12 @@ def backward_search(
     """
     masks = edge_masks(structure.labels, (), required, self_loops=True)
     slots = max(structure.used.shape[-1], 1)
-    events = events.relabelled(structure.labels)
     return _run(structure, events, horizon, masks, slots, forward=False, backward=True)
 
 
 def _run(
     start: Structure,
-    events: Events,
+    events: Events | Shards,
     horizon: float,
     masks: tuple[np.ndarray, np.ndarray],
     max_windows: int | None,
@@ -103,62 +103,81 @@ def _run(
     backward: bool,
 ) -> Fit:
     xp = namespace(start, events, horizon)
-    threshold = start.threshold
-    setting = _prepare(events, horizon, threshold, on_clock=forward)
+    horizon = _base_horizon(events, horizon, on_clock=forward)
+    penalty = xp.log(events.duration / horizon)
     if forward:
-        start = _with_required(start, masks[1], setting.horizon)
-    allowed, required = (pad(mask, setting.index.sizes.size, False) for mask in masks)
-    children = np.arange(len(start.labels), dtype=np.int32)
+        start = _with_required(start, masks[1], horizon)
 
     for slots in _capacities(start, max_windows, traced=xp is not np):
-        windows = start.resized(slots).windows
-        lags = (xp.asarray(ends, dtype=float) for ends in (windows.lo, windows.hi))
-        tasks = Task(children, (windows.parents, *lags), allowed, required)
-        found, progress = map_labels(
-            search_label, setting, tasks, threshold=threshold, forward=forward, backward=backward
+        task = (start.resized(slots), masks, horizon, penalty)
+        stats, trace, out_of_room = on_each_share(
+            _search_labels, events, *task, forward=forward, backward=backward
         )
-        if xp is not np or not progress.out_of_room.any():
+        if xp is not np or not out_of_room:
             break
 
-    result = Structure(Windows(*found), start.labels, threshold)
-    stats = Statistics.of_tallies(result, progress.tally, events)
-    status = xp.where(progress.out_of_room.any(), int(Status.MAX_WINDOWS), int(Status.OK))
-    status = xp.where(setting.penalty > 0, status, int(Status.BAD_VALUES))
-    fit = Fit(
-        model=Model.fitted(stats, events.dated),
-        score=stats.bic(setting.horizon),
-        status=xp.where(events.status == int(Status.OK), status, events.status).astype(xp.int32)[
-            ()
-        ],
-        trace=Trace(*progress.steps, labels=start.labels),
-    )
+    if xp is np:
+        stats, trace, out_of_room = to_numpy((stats, trace, out_of_room))
+    status = unless(penalty > 0, Status.BAD_VALUES, events.status)
+    if isinstance(events, Shards):
+        longest = xp.maximum(trace.hi.max(), start.windows.hi.max(initial=0))
+        # Going forward, a search tries a new edge at each step, and extends each old one.
+        known = events.remembers(xp.maximum(2 * longest, horizon) if forward else longest)
+        if xp is np and not known:
+            raise InputError(Status.SHORT_HISTORY.message)
+        status = unless(known, Status.SHORT_HISTORY, status)
+    status = unless(~out_of_room, Status.MAX_WINDOWS, status)
+    fit = Fit(Model.fitted(stats, events.dated), stats.bic(horizon), status, trace)
     return fit if is_traced(fit) else fit.trimmed()
 
 
-def _prepare(events: Events, horizon: Float[Array, ""], threshold: int, on_clock: bool) -> Setting:
-    xp = namespace(events, horizon)
+def _search_labels(
+    events: Events,
+    pool: Pool,
+    start: Structure,
+    masks: tuple[Array, Array],
+    horizon: Float[Array, ""],
+    penalty: Float[Array, ""],
+    **directions: bool,
+) -> tuple[Statistics, Trace, Bool[Array, ""]]:
+    """What every label's search finds, its steps, and whether any ran out of room."""
+    xp, events = namespace(start), events.relabelled(start.labels)
     index, sequences = index_events(events), whole_sequences(events)
+    coverage = measure_coverage(index, sequences, events.to_ticks(horizon), start.threshold)
+    no_events = jax.tree.map(lambda leaf: leaf[..., :0] if np.ndim(leaf) else leaf, events)
+    clock = dataclasses.replace(no_events, labels=(), sequences=(), dated=False, notes=())
+    windows = start.windows
+    tasks = Task(
+        np.arange(len(start.labels), dtype=np.int32),
+        (windows.parents, *(xp.asarray(ends, dtype=float) for ends in (windows.lo, windows.hi))),
+        *(pad(mask, index.sizes.size, False) for mask in masks),
+    )
+    setting = Setting(index, sequences, coverage, clock, pool, horizon, penalty)
+    found, progress = map_labels(
+        search_label, setting, tasks, threshold=start.threshold, **directions
+    )
+    result = Structure(Windows(*found), start.labels, start.threshold)
+    stats = Statistics.of_tallies(result, progress.tally, events).pooled(pool)
+    return stats, Trace(*progress.steps, labels=start.labels), progress.out_of_room.any()
+
+
+def _base_horizon(events: Events | Shards, horizon: float, on_clock: bool) -> Float[Array, ""]:
+    xp = namespace(events, horizon)
+    if isinstance(events, Events):
+        events.checked()
     if not is_traced(horizon) and not 0 < horizon < math.inf:
         raise InputError(f"horizon must be positive and finite, not {horizon!r}")
-    horizon = xp.asarray(horizon, dtype=float)
+    base = xp.asarray(horizon, dtype=float)
     if on_clock:
         step = events.tick * xp.maximum(events.step, 1)
-        rounded = xp.maximum(xp.round(horizon / step), 1) * step
-        moves = (events.step > 0) & ~xp.isclose(rounded, horizon, rtol=1e-9, atol=0)
-        horizon = xp.where(moves, rounded, horizon)
-    if xp is np and horizon >= events.duration:
+        rounded = xp.maximum(xp.round(base / step), 1) * step
+        moves = (events.step > 0) & ~xp.isclose(rounded, base, rtol=1e-9, atol=0)
+        base = xp.where(moves, rounded, base)
+    if xp is np and base >= events.duration:
         raise InputError(
-            f"the horizon, {horizon:g}, must be shorter than the observed time, {events.duration:g}"
+            f"the horizon, {base:g}, must be shorter than the observed time, {events.duration:g}"
         )
-    no_events = jax.tree.map(lambda leaf: leaf[..., :0] if xp.ndim(leaf) else leaf, events)
-    return Setting(
-        index=index,
-        sequences=sequences,
-        coverage=measure_coverage(index, sequences, events.to_ticks(horizon), threshold),
-        clock=dataclasses.replace(no_events, labels=(), sequences=(), dated=False, notes=()),
-        horizon=horizon,
-        penalty=xp.log(events.duration / horizon),
-    )
+    return base
 
 
 def _with_required(empty: Structure, required: np.ndarray, horizon: Array) -> Structure:

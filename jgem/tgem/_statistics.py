@@ -2,12 +2,14 @@
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events
 from jgem._host import is_traced, namespace, traceable
+from jgem._mesh.shards import Pool, Shards, on_each_share
 from jgem._pytree import Array, pytree
+from jgem._status import Status
 from jgem._windows.index import Index, index_events
 from jgem._windows.labelwise import map_labels
 from jgem._windows.rows import Ends
@@ -35,6 +37,10 @@ class Statistics:
         counts = tallies[:, COUNTS].astype(np.int32)
         return Statistics(structure, counts, tallies[:, DURATIONS] * events.tick)
 
+    def pooled(self, pool: Pool) -> "Statistics":
+        """The statistics of a whole log, from those of each share."""
+        return Statistics(self.structure, *pool.sum((self.counts, self.durations)))
+
     @property
     def rates(self) -> Float[Array, "label state"]:
         """The maximum-likelihood rates `n / d`. A state never visited has its label's mean rate."""
@@ -59,10 +65,11 @@ class Statistics:
 
 
 @traceable
-def statistics(structure: Structure, events: Events) -> Statistics:
+def statistics(structure: Structure, events: Events | Shards) -> Statistics:
     """Count each label's events, and measure the time that it spends, in each of its states.
 
-    Works under `jit` and `vmap`. Both sums are taken in whole ticks, so they are exact.
+    Works under `jit` and `vmap`. Both sums are taken in whole ticks, so they are exact. If a window
+    is longer than the `history` of shards, it raises, or under `jit` the durations are NaN.
 
     Examples:
         >>> from jgem import from_lists, tgem
@@ -71,6 +78,21 @@ def statistics(structure: Structure, events: Events) -> Statistics:
         >>> stats.counts[1], stats.durations[1]
         (array([1, 1], dtype=int32), array([9., 1.]))
     """
+    known = fits_history(structure, events)
+    if not is_traced(known) and not known:
+        raise InputError(Status.SHORT_HISTORY.message)
+    stats = on_each_share(_count, events, structure)
+    if not is_traced(known):
+        return stats
+    return Statistics(structure, stats.counts, jax.numpy.where(known, stats.durations, np.nan))
+
+
+def fits_history(structure: Structure, events: Events | Shards) -> Bool[Array, ""] | bool:
+    """Whether no window reaches further back than the log remembers."""
+    return not isinstance(events, Shards) or events.remembers(structure.windows.hi.max(initial=0))
+
+
+def _count(events: Events, pool: Pool, structure: Structure) -> Statistics:
     events = events.relabelled(structure.labels)
     least = 1 if is_traced(structure, events) else _SHARED_SLOTS
     slots = max(structure.used.shape[-1], min(least, most_windows(structure.threshold)))
@@ -83,7 +105,7 @@ def statistics(structure: Structure, events: Events) -> Statistics:
         ),
         threshold=structure.threshold,
     )
-    return Statistics.of_tallies(structure, tallies, events)
+    return Statistics.of_tallies(structure, tallies, events).pooled(pool)
 
 
 def _tally_label(
@@ -95,7 +117,7 @@ def _tally_label(
 
 
 @traceable
-def bic(structure: Structure, events: Events, horizon: float = 1.0) -> Float[Array, ""]:
+def bic(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> Float[Array, ""]:
     """The paper's score, with `t*` counted in base horizons so that it holds in any unit.
 
     It is `log p(events | n / d) - states * log(t* / horizon)`. Works under `jit` and `vmap`.

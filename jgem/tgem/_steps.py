@@ -12,6 +12,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jgem._events.events import Events
+from jgem._mesh.shards import Pool
 from jgem._pytree import Array
 from jgem._windows.coverage import Coverage
 from jgem._windows.index import Index
@@ -31,6 +32,7 @@ class Setting(NamedTuple):
     sequences: Stretches
     coverage: Coverage
     clock: Events  # holds no events: it only turns lags into ticks
+    pool: Pool
     horizon: Float[Array, ""]
     penalty: Float[Array, ""]  # for each state
 
@@ -48,7 +50,7 @@ class Progress(NamedTuple):
     """A search under way. Its lags are in the user's unit, so that halving them never rounds."""
 
     ends: Ends
-    tally: Int[Array, "2 state"]
+    tally: Int[Array, "2 state"]  # of this device's share of the log
     steps: tuple[Array, ...]  # the fields of a Trace
     taken: Int[Array, ""]
     improving: Bool[Array, ""]
@@ -129,11 +131,12 @@ def _refine(setting: Setting, task: Task, now: Progress, threshold: int) -> Prog
     cuts = jnp.where(splits, (ends.lags + next_lags) / 2, next_lags)
     log = (setting.index, setting.sequences, task.child, ticks)
     tally, cut_gains, add_gains = sweep(
-        *log, clock.to_ticks(cuts), setting.coverage, threshold, states
+        *log, clock.to_ticks(cuts), setting.coverage, setting.pool, threshold, states
     )
 
     width = jnp.roll(ticks.lags, -1) - ticks.lags
     halves = jnp.where(clock.step > 0, width % (2 * jnp.maximum(clock.step, 1)) == 0, width >= 2)
+    halves = setting.pool.sum((~halves).astype(jnp.int32)) == 0  # all devices must step alike
     can_cut = (ends.parents != UNUSED) & (halves | ~splits)
     labels = jnp.arange(task.allowed.size)
     can_add = task.allowed & (labels[:, None] != ends.parents[None]).all(axis=1)
@@ -180,7 +183,7 @@ def _coarsen(setting: Setting, task: Task, now: Progress, threshold: int) -> Pro
         coarse = state // (stride * base) * stride + lower + jnp.where(merging, carried, 0)
         tally = add_at(jnp.zeros_like(now.tally.T), coarse, now.tally.T).T
         # Each fine cell is set against the rest of its coarse one.
-        return tally, gain(now.tally, tally[:, coarse], ends.lags.dtype)
+        return tally, gain(now.tally, tally[:, coarse], setting.pool)
 
     stride = jnp.maximum(strides(ends.closes, threshold), 1)
     tallies, losses = jax.vmap(without)(stride, merges)

@@ -5,9 +5,9 @@ from itertools import product
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
+from jgem._mesh.shards import Pool
 from jgem._pytree import Array
 from jgem._windows.coverage import Coverage
 from jgem._windows.cuts import mover, opens_window, settle
@@ -19,10 +19,10 @@ from jgem._windows.states import COUNTS, DURATIONS, row_cells, strides
 from jgem._windows.stretches import Stretches
 
 
-def gain(fine: Int[Array, "2 *cell"], coarse: Int[Array, "2 *cell"], dtype: DTypeLike) -> Array:
+def gain(fine: Int[Array, "2 *cell"], coarse: Int[Array, "2 *cell"], pool: Pool) -> Array:
     """The log-likelihood won by a tally's own rates over those of the cells that contain them."""
-    fine, coarse = fine.astype(dtype), coarse.astype(dtype)
-    share = fine[DURATIONS] / jnp.maximum(coarse[DURATIONS], 1)
+    fine, coarse = pool.tallies(fine), pool.tallies(coarse)
+    share = fine[DURATIONS] / jnp.where(coarse[DURATIONS] > 0, coarse[DURATIONS], 1)
     return deviance(fine[COUNTS], coarse[COUNTS] * share).sum()
 
 
@@ -33,6 +33,7 @@ def sweep(
     ends: Ends,
     cuts: Int[Array, "end"],
     coverage: Coverage,
+    pool: Pool,
     threshold: int,
     states: int,
 ) -> tuple[Int[Array, "2 state"], Float[Array, "end"], Float[Array, "label"]]:
@@ -70,16 +71,15 @@ def sweep(
     )
     tally, flows, covered = fold_rows(index, sequences, child, ends, add_block, empty)
     tally = tally.reshape(2, states)
-    real = jnp.result_type(float)
 
     def cut_gain(flows: Array, bounded: Array, stride: Array) -> Array:
         digit = jnp.where(bounded, jnp.arange(states) // jnp.maximum(stride, 1) % base, 0)
         before = tally[..., None] * jax.nn.one_hot(digit, base, dtype=tally.dtype)[None]
-        return gain(settle(flows, before, bounded, threshold), tally[..., None], real)
+        return gain(settle(flows, before, bounded, threshold), tally[..., None], pool)
 
     def add_gain(at_least: Int[Array, "level cell"]) -> Array:
         at_least = jnp.concatenate([tally[..., None], at_least.T.reshape(2, states, -1)], axis=-1)
-        return gain(-jnp.diff(at_least, append=0), tally[..., None], real)
+        return gain(-jnp.diff(at_least, append=0), tally[..., None], pool)
 
     next_strides = jnp.roll(strides(ends.closes, threshold), -1)
     cut_gains = jax.vmap(cut_gain)(

@@ -1,0 +1,1 @@
+"""Work on many devices and processes, with JAX's own sharding and collectives."""

@@ -1,0 +1,111 @@
+"""A process of a test: `python -m tests.mesh.worker JOB FOLDER PROCESSES RANK PORT`."""
+
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+import jax
+
+import jgem
+from jgem import par, tgem
+from jgem._host import to_numpy
+from tests.mesh.cases import CHAIN, END, HEARTBEAT, HISTORY, block, trials
+
+SEAM = 500.0
+
+
+def refusal(function, *arguments, **options):
+    try:
+        function(*arguments, **options)
+    except jgem.InputError as error:
+        return str(error)
+    return "nothing was refused"
+
+
+def own_block(rows, **options):
+    return block(rows, *[(0.0, SEAM), (SEAM, END)][jax.process_index()], **options)
+
+
+def on_four_devices(mesh, rows):
+    by_time = jgem.shard(block(rows), mesh, history=HISTORY)
+    forgetful = jgem.shard(block(rows), mesh, history=1.5)
+    search = jax.jit(lambda shards: tgem.search(shards, max_windows=4))
+    wide = jgem.from_lists({"A": [10**12], "B": [10**12 + 1, 4 * 10**12]}, start=0, resolution=1)
+    lag = tgem.structure({"B": {"A": [1]}})
+    return {
+        "held": [int((part.data < 3).sum()) for part in by_time.shares.codes.addressable_shards],
+        "search": to_numpy(search(by_time)).trimmed(),
+        "fit": tgem.fit(CHAIN.structure, by_time),
+        "trials": tgem.fit(CHAIN.structure, jgem.shard(trials(rows), mesh)),
+        "wide": tgem.statistics(lag, jgem.shard(wide, mesh, history=1)),
+        "forgetful search": search(jgem.shard(block(rows), mesh, history=3.0)).status,
+        "forgetful fit": jax.jit(tgem.fit)(CHAIN.structure, forgetful),
+        "forgetful on the host": refusal(tgem.statistics, CHAIN.structure, forgetful),
+        "uncut": refusal(jgem.shard, block(rows), mesh),
+    }
+
+
+def in_two_processes(mesh, given):
+    rows, counts, batch = given
+    rank = jax.process_index()
+    by_time = jgem.shard(own_block(rows), mesh, history=HISTORY)
+    by_trial = jgem.shard(trials(rows, [range(7), range(7, 12)][rank]), mesh)
+    fit = tgem.search(by_time)
+    jgem.save(fit, "model.jgem")
+
+    two_blocks = jgem.from_arrays(
+        [rank + 0.5] * 2, ["A"] * 2, [0, 1], start=rank, end=rank + 1, resolution=0.5
+    )
+
+    def refused(events, history=HISTORY):
+        return refusal(jgem.shard, events, mesh, history=history)
+
+    return {
+        "search": fit,
+        "trials": tgem.fit(CHAIN.structure, by_trial),
+        "batch": jgem.unstack(jgem.vmap_on(mesh, lambda e: tgem.search(e, max_windows=4))(batch)),
+        "weights": par.fit(counts, 0.01, mesh=mesh).model.weights,
+        "both observe": refused(block(rows)),
+        "no process observes": refused(block(rows, *[(0.0, 400.0), (SEAM, END)][rank])),
+        "events of its history": refused(own_block(rows, history=HISTORY / 2)),
+        "needs history=": refused(two_blocks, None),
+        "same history=": refused(own_block(rows), HISTORY - rank),
+        "same resolution=": refused(own_block(rows, resolution=rank / 8)),
+        "raise history=": refusal(tgem.search, jgem.shard(own_block(rows), mesh, history=3.0)),
+    }
+
+
+def one_dies(mesh, given):
+    rows, victim = given
+    shards = jgem.shard(own_block(rows), mesh, history=HISTORY)
+    if jax.process_index() == victim:
+        os.kill(os.getpid(), signal.SIGKILL)
+    jgem.save(tgem.fit(CHAIN.structure, shards), "model.jgem")
+
+
+def main(job, folder, processes, rank, port):
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 4 // processes)
+    if processes > 1:
+        address = f"127.0.0.1:{port}"
+        patience = (
+            HEARTBEAT if job is one_dies else 600
+        )  # a busy machine must not look like a death
+        jax.distributed.initialize(
+            address,
+            processes,
+            rank,
+            coordinator_bind_address=address,
+            cluster_detection_method="deactivate",
+            heartbeat_timeout_seconds=patience,
+            shutdown_timeout_seconds=patience,
+        )
+    os.chdir(folder)
+    result = job(jax.make_mesh((2, 2), ("x", "y")), pickle.loads(Path("given").read_bytes()))
+    Path(f"result{rank}").write_bytes(pickle.dumps(to_numpy(result)))
+
+
+if __name__ == "__main__":
+    main(globals()[sys.argv[1]], sys.argv[2], *map(int, sys.argv[3:]))
