@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,6 +27,9 @@ def track(items: Iterable[T], total: int, description: str, show: bool = True) -
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    with Progress(console=console, transient=True, disable=not watched) as bar:
+    # In a notebook rich draws with ipywidgets, and warns if that is missing.
+    if not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
+        yield from remaining
+        return
+    with Progress(console=console, transient=True) as bar:
         yield from bar.track(remaining, total=total, completed=done, description=description)

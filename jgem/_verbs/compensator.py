@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,6 +12,8 @@ from jgem._events.events import Events
 from jgem._host import full_precision
 from jgem._model import Model, RatePath
 from jgem._progress import track
+
+T = TypeVar("T")
 
 
 class Compensator(NamedTuple):
@@ -40,14 +42,14 @@ class Compensator(NamedTuple):
 
 
 def compensators(model: Model, events: Events, description: str) -> Iterator[Compensator]:
-    """Each label's compensator in turn, so that at most two are ever in memory."""
+    """Each label's compensator in turn, so that only a few are ever in memory."""
     if not events.duration:
         raise InputError("the events span no observed time: give start= and end=")
     scored = events.scored
     codes = events.codes[scored].astype(np.uint16)  # which NumPy sorts in linear time
     ticks = events.ticks[scored][np.argsort(codes, kind="stable")].astype(np.int64)
     by_label = np.split(ticks, np.cumsum(np.bincount(codes, minlength=len(model.labels)))[:-1])
-    paths = track(_one_ahead(model.rate_paths(events)), len(by_label), description)
+    paths = track(one_ahead(model.rate_paths(events)), len(by_label), description)
     for own, (starts, ends, rates) in zip(by_label, paths, strict=True):
         starts, ends = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
         rates = np.asarray(rates, np.float64) * float(events.tick)
@@ -55,15 +57,15 @@ def compensators(model: Model, events: Events, description: str) -> Iterator[Com
         yield Compensator(own, RatePath(starts, ends, rates), before)
 
 
-def _one_ahead(paths: Iterator[RatePath]) -> Iterator[RatePath]:
-    """Work out each path on another core, while the one before it is in use."""
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Work out each item on another core, while the one before it is in use."""
 
-    def following() -> RatePath | None:
+    def following() -> T | None:
         with full_precision():
-            return next(paths, None)
+            return next(items, None)
 
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(following)
-        while (path := pending.result()) is not None:
+        while (item := pending.result()) is not None:
             pending = pool.submit(following)
-            yield path
+            yield item

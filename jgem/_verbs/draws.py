@@ -1,7 +1,8 @@
 """Many simulations at once, in batches that share the cores."""
 
-import functools
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -39,28 +40,31 @@ def draw_many(
     """
     keys = np.asarray(jax.random.bits(key, (draws, 2), np.uint32))
     found: dict[int, T] = {}
-    statuses = np.zeros(draws, np.int32)
 
-    def run(capacity: int, wide: bool, size: int, members: np.ndarray) -> None:
+    def run(capacity: int, wide: bool, size: int, members: np.ndarray) -> tuple[dict, set[int]]:
+        """The digests of the draws that finished, and the statuses of the others."""
         with jax.enable_x64(wide):
             own = jax.random.wrap_key_data(keys[np.resize(members, size)], impl="threefry2x32")
             batch = jax.vmap(lambda key: model.simulate(key, duration, capacity, history))(own)
         batch = jax.tree.map(np.asarray, batch)
-        statuses[members] = batch.status[: members.size]
-        done = np.flatnonzero(statuses[members] == Status.OK)
-        found.update(zip(members[done].tolist(), digest(batch, done), strict=True))
+        statuses = batch.status[: members.size]
+        done = np.flatnonzero(statuses == Status.OK)
+        digests = dict(zip(members[done].tolist(), digest(batch, done), strict=True))
+        return digests, set(statuses.tolist()) - {Status.OK}
 
     # Narrow ticks are faster, and can enter a 32-bit jit. A history may need wide ones.
     capacity, wide, pending = _CAPACITIES[0], history is not None, np.arange(draws)
     while pending.size:
         size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, _DRAWS_AT_ONCE))
-        work = functools.partial(run, capacity, wide, size)
-        pilot, *rest = np.split(pending, range(size, pending.size, size))
-        work(pilot)
-        if not statuses[pilot].all():  # else the rest would mostly fail too
-            list(track(on_all_cores(work, rest), len(rest), "Simulating"))
+        batches = np.split(pending, range(size, pending.size, size))
+        failures: set[int] = set()
+        with closing(on_all_cores(partial(run, capacity, wide, size), batches)) as outcomes:
+            for digests, statuses in track(outcomes, len(batches), "Simulating"):
+                found |= digests
+                failures |= statuses
+                if not digests:  # the rest would mostly fail too
+                    break
         pending = np.array([draw for draw in pending.tolist() if draw not in found], int)
-        failures = set(statuses[pending].tolist()) - {Status.OK}
         if not wide and failures - {Status.MAX_EVENTS}:
             wide = True
         elif failures:

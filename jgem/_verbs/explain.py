@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jgem._display import Table, Tabular, lag, moment, number, window
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
-from jgem._host import full_precision
+from jgem._host import full_precision, on_all_cores
 from jgem._model import Fit, Model
 from jgem._verbs.inputs import on_host
 from jgem._verbs.moments import locate, reaching, recent, times_of
@@ -109,20 +109,32 @@ def explain(
         events = recent(events, position[0], tick, model.memory)
 
         def rate_without(dropped: Sequence[int]) -> float:
-            ticks, codes = (np.delete(field, dropped) for field in (events.ticks, events.codes))
+            ticks, codes = (
+                np.delete(field, list(dropped)) for field in (events.ticks, events.codes)
+            )
             rest = dataclasses.replace(events, ticks=ticks, codes=codes)
             return float(model.rates_at(rest, position, elapsed)[0, child])
 
-        rate, causes, everything = rate_without([]), [], []
-        edges = [edge for edge in model.edges() if edge.child == model.labels[child]]
-        for parent, lags in ((edge.parent, lags) for edge in edges for lags in edge.windows):
-            inside = _in_window(events, position[0], tick, model.labels.index(parent), lags)
-            if inside:
-                times = times_of(events, position[0], events.ticks[inside])
-                without = rate_without(inside)
-                causes.append(Cause(parent, lags, times, without, _ratio(rate, without)))
-                everything += inside
-        baseline = rate_without(everything) if causes else rate
+        held = {
+            (edge.parent, lags): inside
+            for edge in model.edges()
+            if edge.child == model.labels[child]
+            for lags in edge.windows
+            if (inside := _in_window(events, position[0], tick, edge.parent, lags))
+        }
+    deletions = [(), sum(held.values(), ()), *held.values()]
+    distinct = list(dict.fromkeys(deletions))
+    rates = dict(zip(distinct, on_all_cores(rate_without, distinct), strict=True))
+    rate, baseline, *withouts = (rates[dropped] for dropped in deletions)
+    causes = [
+        Cause(
+            *where,
+            times_of(events, position[0], events.ticks[list(inside)]),
+            without,
+            _ratio(rate, without),
+        )
+        for (where, inside), without in zip(held.items(), withouts, strict=True)
+    ]
     causes.sort(key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio)))
     time = float(times_of(events, position[0], tick))
     return Explanation(model.labels[child], time, rate, baseline, tuple(causes), events.dated)
@@ -143,13 +155,14 @@ def _subject(
 
 
 def _in_window(
-    events: Events, sequence: int, tick: int, parent: int, lags: tuple[float, float]
-) -> list[int]:
+    events: Events, sequence: int, tick: int, parent: Label, lags: tuple[float, float]
+) -> tuple[int, ...]:
     """The positions of a parent's events in a window that looks back from a tick."""
     bounds = tick - 1 - events.to_ticks(np.array(lags[::-1])).astype(np.int64)
     bounds = np.clip(bounds, events.floors[sequence], events.ends[sequence])
     first, stop = np.searchsorted(events.ticks, bounds.astype(events.ticks.dtype), side="right")
-    return (first + np.flatnonzero(events.codes[first:stop] == parent)).tolist()
+    found = np.flatnonzero(events.codes[first:stop] == events.labels.index(parent))
+    return tuple((first + found).tolist())
 
 
 def _ratio(rate: float, other: float) -> float:

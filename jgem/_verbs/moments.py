@@ -74,19 +74,31 @@ def reaching(events: Events, elapsed: Int[np.ndarray, "time"]) -> tuple[Events, 
     return dataclasses.replace(events, wide=True, **wide), elapsed
 
 
-def recent(events: Events, sequence: int, tick: int, memory: float) -> Events:
-    """Only the events that can act on a rate at a tick of a sequence, or soon after.
+def recent(events: Events, sequences: Any, ticks: Any, memory: float) -> Events:
+    """Only the events that can act on a rate at some ticks of their sequences, or soon after.
 
-    They are those up to the tick and within `memory` of it, and each label's latest before those.
+    They are those from `memory` before the first tick up to the last, and each label's latest
+    before those.
     """
-    floor, ceiling = int(events.floors[sequence]), int(events.ends[sequence])
-    oldest = tick - 2 - int(events.to_ticks(np.float64(memory)))
-    bounds = np.clip([floor, oldest, tick], floor, ceiling).astype(events.ticks.dtype)
+    floors, ceilings = events.floors[sequences], events.ends[sequences]
+    ticks = np.asarray(ticks, np.int64)
+    oldest = ticks - 2 - int(events.to_ticks(np.float64(memory)))
+    oldest, newest = np.clip(oldest, floors, ceilings), np.clip(ticks, floors, ceilings)
+    bounds = np.array([floors.min(), oldest.min(), newest.max()], events.ticks.dtype)
     first, middle, stop = np.searchsorted(events.ticks, bounds, side="right")
-    latest = np.full(len(events.labels), -1)
-    np.maximum.at(latest, events.codes[first:middle], np.arange(first, middle))
-    kept = np.append(np.sort(latest[latest >= 0]), np.arange(middle, stop))
+    latest = first + _latest_of_each(events.codes[first:middle], len(events.labels))
+    kept = np.append(latest, np.arange(middle, stop))
     return dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
+
+
+def _latest_of_each(codes: Int[np.ndarray, "event"], labels: int) -> Int[np.ndarray, "found"]:
+    """The sorted positions of each label's last event. It looks no further back than it must."""
+    latest, stop, reach = np.full(labels, -1), codes.size, 16 * labels
+    while stop and latest.min() < 0:
+        start = max(stop - reach, 0)
+        np.maximum.at(latest, codes[start:stop], np.arange(start, stop))
+        stop, reach = start, 4 * reach
+    return np.sort(latest[latest >= 0])
 
 
 def times_of(events: Events, sequence: Any, ticks: Any) -> Float[np.ndarray, "*shape"]:

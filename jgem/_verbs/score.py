@@ -9,13 +9,15 @@ from jaxtyping import Float, Int
 
 from jgem._display import Table, Tabular, counted
 from jgem._events.events import Events, Label
-from jgem._host import bucket, full_precision, on_all_cores, traceable
+from jgem._host import full_precision, on_all_cores, traceable
 from jgem._model import Fit, Model
 from jgem._pytree import Array
 from jgem._verbs.inputs import as_model, matched, on_host
-from jgem._verbs.moments import locate, reaching
+from jgem._verbs.moments import locate, reaching, recent
 
-_LEAST_RATES = 2**20  # that `intensity` works out in one part
+# `intensity` works in parts, each on its own stretch of the log, which then fits in a cache.
+_RATES_A_PART = 2**20
+_EVENTS_A_PART = 250_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -129,8 +131,28 @@ def intensity(
         model, events = on_host(model, events)
         positions, elapsed = locate(events, at, sequence)
         events, elapsed = reaching(events, elapsed)
-    # Each part reads the whole log, so it gives at least as many rates as there are events.
-    size = bucket(max(len(events), _LEAST_RATES) // len(model.labels))
-    parts = np.array_split(np.arange(elapsed.size), -(-elapsed.size // size) or 1)
-    rates = on_all_cores(lambda part: model.rates_at(events, positions[part], elapsed[part]), parts)
-    return np.concatenate(list(rates))
+    ticks = events.starts[positions].astype(np.int64) + elapsed
+    rates = np.empty((ticks.size, len(model.labels)))
+
+    def fill(part: np.ndarray) -> None:
+        with_effect = recent(events, positions[part], ticks[part], model.memory)
+        rates[part] = model.rates_at(with_effect, positions[part], elapsed[part])
+
+    list(on_all_cores(fill, _parts(model, events, ticks)))
+    return rates
+
+
+def _parts(model: Model, events: Events, ticks: Int[np.ndarray, "time"]) -> list[np.ndarray]:
+    """Group the indices of some ticks by their stretch of the log."""
+    # A part reads its history too, so it must not be much shorter than that.
+    remembered = len(events) * min(model.memory / (events.ends[-1] * events.tick), 1)
+    reach = max(_EVENTS_A_PART, int(4 * remembered))
+    most = max(_RATES_A_PART, int(remembered)) // len(model.labels)
+    order = np.argsort(ticks, kind="stable")
+    stretches = np.split(order, np.searchsorted(ticks[order], events.ticks[reach::reach]))
+    return [
+        part
+        for stretch in stretches
+        if stretch.size
+        for part in np.array_split(stretch, -(-stretch.size // most))
+    ]

@@ -1,7 +1,6 @@
 """Draw new events from any model."""
 
 import dataclasses
-from operator import itemgetter
 from typing import Any
 
 import jax
@@ -85,13 +84,21 @@ def simulate_many(
     """
     if is_traced(key, model, duration):
         raise InputError("under jit or vmap, map simulate over keys with jax.vmap instead")
-
-    def unstacked(batch: Events, rows: np.ndarray) -> list[Events]:
-        return [_without_padding(jax.tree.map(itemgetter(row), batch)) for row in rows]
-
     duration, streams = as_duration(duration), as_count(streams, "streams", MAX_DRAWS)
     with full_precision():
-        return draw_many(as_key(key), as_model(model), duration, None, streams, unstacked)
+        return draw_many(as_key(key), as_model(model), duration, None, streams, _unstacked)
+
+
+def _unstacked(batch: Events, rows: np.ndarray) -> list[Events]:
+    """Some members of a batch, copied so that the memory of the padding is freed."""
+    sizes = (batch.codes < len(batch.labels)).sum(axis=1)
+    (ticks, codes, *rest), shape = jax.tree.flatten(batch)
+    return [
+        shape.unflatten(
+            [leaf[row, :size].copy() for leaf in (ticks, codes)] + [leaf[row] for leaf in rest]
+        )
+        for row, size in zip(rows.tolist(), sizes[rows].tolist(), strict=True)
+    ]
 
 
 def _without_padding(events: Events) -> Events:

@@ -12,7 +12,7 @@ from jgem._display import Table, Tabular, lag, moment
 from jgem._events.events import Events, Label
 from jgem._host import full_precision
 from jgem._model import Fit, Model
-from jgem._verbs.compensator import Compensator, compensators
+from jgem._verbs.compensator import Compensator, compensators, one_ahead
 from jgem._verbs.inputs import as_count, on_host
 from jgem._verbs.moments import sequence_names, times_of
 
@@ -116,8 +116,8 @@ def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
     searched = 0
     with full_precision():
         model, events = on_host(model, events)
-        for code, compensator in enumerate(compensators(model, events, "Searching")):
-            marks = _marks(compensator, events)
+        by_label = (_marks(own, events) for own in compensators(model, events, "Searching"))
+        for code, marks in enumerate(one_ahead(by_label)):
             searched += marks.ticks.size * _OVERLAPS
             bar = best[-1][0] if len(best) == count else 0.0
             for size, first, last in _strongest(marks, count, bar):

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jgem._events.events import Events, never
 from jgem._host import bucket, pad
@@ -20,6 +20,7 @@ from jgem._status import Status
 from jgem._windows.loop import get, put, while_any
 
 _MOST_IN_A_TICK = 256  # events, which are sorted by insertion
+_THREEFRY_PARITY, _THREEFRY_ROTATIONS = 0x1BD11BDA, ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
 class Spell(NamedTuple):
@@ -83,7 +84,7 @@ def own_key(key: Array) -> Array:
     """A key whose draws `record` can make, whatever kind the caller's is."""
     # `random.bits` would count in 64 bits, which a TPU lacks.
     hashes = (jax.random.key_data(jax.random.fold_in(key, word)) for word in range(2))
-    words = jnp.stack([jnp.bitwise_xor.reduce(hashed[:2]) for hashed in hashes])
+    words = jnp.stack([jnp.bitwise_xor.reduce(words[:2]) for words in hashes])
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
@@ -177,8 +178,21 @@ def _insert(codes: Array, slot: Array, code: Array, lowest: Array) -> Int[Array,
 
 def _draw(key: Array, number: Array | int) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """A uniform and an exponential, from the two words of one hash: alike in either precision."""
-    uniform = (jax.random.key_data(jax.random.fold_in(key, number)).astype(float) + 0.5) * 2.0**-32
+    uniform = (hashed(key, number).astype(float) + 0.5) * 2.0**-32
     return uniform[0], -jnp.log(uniform[1])
+
+
+def hashed(key: Array, number: Array | int) -> UInt32[Array, "2"]:
+    """The words of `fold_in(key, number)`, unrolled: JAX's loop takes a quarter of each step."""
+    words = [*jax.random.key_data(key)]
+    words.append(words[0] ^ words[1] ^ _THREEFRY_PARITY)
+    first, second = words[0], words[1] + jnp.asarray(number).astype(np.uint32)
+    for turn in range(1, 6):
+        for bits in _THREEFRY_ROTATIONS[(turn - 1) % 2]:
+            first += second
+            second = (second << bits | second >> (32 - bits)) ^ first
+        first, second = first + words[turn % 3], second + words[(turn + 1) % 3] + turn
+    return jnp.stack([first, second])
 
 
 def _partial_sums(rates: Float[Array, "label"]) -> list[Array]:

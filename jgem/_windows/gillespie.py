@@ -172,7 +172,9 @@ def _advance(setting: Setting, state: State, present: Present) -> Present:
 
 
 def _least(values: Int[Array, "end"]) -> Int[Array, ""]:
-    """`values.min()`. On a CPU, XLA vectorises only this roundabout form of it."""
+    """`values.min()`. On a CPU, XLA vectorises only this roundabout form of a long one."""
+    if values.size <= _SHORTEST:
+        return values.min()
     top = np.array(np.iinfo(values.dtype).max, values.dtype)
     low, high = lax.reduce(
         (values, -values), (top, -top), lambda a, b: (lax.min(a[0], b[0]), lax.max(a[1], b[1])), [0]

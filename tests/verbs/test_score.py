@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import jgem
 from jgem import tgem
+from jgem._verbs import score as module
 from tests.verbs.models import MODELS, chain, each_model, poisson, stream
 
 STEP = chain(1, [0.1, 0.1, 1, 1])  # B's rate is 1 within (0, 1] of an A, else 0.1
@@ -71,6 +72,15 @@ def test_windows_are_open_below_and_closed_above(origin, unit, continuous):
         at[1] = 9.9
     rates = jgem.intensity(model, events, origin + at * unit)[:, 1]
     assert rates.tolist() == [0.1, 0.1, 1, 1, 1, 0.1, 0.1, 0.1]
+
+
+@each_model
+def test_intensity_is_the_same_in_parts_and_in_any_order(name, monkeypatch):
+    model, events = MODELS[name], stream(name)
+    at = np.random.default_rng(0).uniform(-10, 4010, 60)
+    whole = jgem.intensity(model, events, [-20, *at, 5000])[1:-1]
+    monkeypatch.setattr(module, "_EVENTS_A_PART", 100)
+    np.testing.assert_allclose(jgem.intensity(model, events, at), whole)
 
 
 def test_intensity_takes_dates():

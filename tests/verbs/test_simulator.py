@@ -14,7 +14,7 @@ from jgem._events.events import never
 from jgem._events.split import with_window
 from jgem._host import to_numpy
 from jgem._status import Status
-from jgem._windows import loop
+from jgem._windows import arrivals, loop
 from jgem._windows.simulate import simulate_windows
 from jgem._windows.windows import UNUSED, Windows
 
@@ -242,3 +242,12 @@ def test_many_events_in_a_tick_are_sorted_by_code():
     assert (np.lexsort((events.codes, events.ticks)) == np.arange(len(events))).all()
     b, c = np.bincount(events.codes)[1:]
     assert abs(b - c) < stats.norm.isf(ALARM / 2) * (b + c) ** 0.5
+
+
+def test_the_unrolled_hash_is_jaxs_own():
+    numbers = np.array([0, 1, 77, 2**31 - 1], np.int32)
+    ours, theirs = (
+        jax.jit(jax.vmap(hash_, (None, 0)))(jax.random.key(12345), numbers)
+        for hash_ in (arrivals.hashed, jax.random.fold_in)
+    )
+    np.testing.assert_array_equal(ours, jax.random.key_data(theirs))

@@ -1,13 +1,13 @@
 """`simulate` and `log_likelihood` under the caller's transformations, and on other devices."""
 
 import dataclasses
-import re
 
 import jax
 import numpy as np
 import pytest
 
 import jgem
+from tests.lowering import assert_lowers
 from tests.verbs.models import MODELS, each_model, stream
 
 KEYS = jax.random.split(jax.random.key(0), 4)
@@ -29,12 +29,7 @@ def test_both_lower_for_accelerators_in_32_bits(name):
         future = jgem.simulate(key, MODELS[name], 5.0, 64, history=past)
         return future.ticks, with_slope(name, values, past)
 
-    with jax.enable_x64(False):
-        export = jax.export.export(jax.jit(jax.vmap(study, (0, None))), platforms=["cuda", "tpu"])
-        text = export(KEYS, getattr(MODELS[name], PARAMETERS[name])).mlir_module()
-    # Attributes, such as a slice's sizes, are 64-bit in every module. Values must not be.
-    text = re.sub(r"dense<[^>]*> : tensor<[^>]*xi64>", "", text)
-    assert not re.findall(r"tensor<[^>]*[fi]64>|callback|xla_cpu", text)
+    assert_lowers(jax.vmap(study, (0, None)), KEYS, getattr(MODELS[name], PARAMETERS[name]))
 
 
 @each_model
