@@ -97,6 +97,12 @@ def _native_threads() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def count_cores() -> int:
+    """The cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map in threads, in order and in full precision. Compiled kernels release the GIL."""
 
@@ -104,8 +110,7 @@ def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         with full_precision():
             return to_numpy(work(item))
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor((cores or 1) + 1)  # one spare, for when a thread waits for the GIL
+    pool = ThreadPoolExecutor(count_cores() + 1)  # one spare, for when a thread waits for the GIL
     try:
         # The cores are full already, and NumPy's own threads would spin while they wait for one.
         with _native_threads().limit(limits=1, user_api="blas"):
