@@ -46,10 +46,9 @@ def run_tick(python: str, learner: str, events: jgem.Events) -> tuple[float, np.
         path = Path(folder, "log.npz")
         log = {"times": events.times, "codes": events.codes, "sequences": events.sequence_codes}
         np.savez(path, **log, ends=[events.duration], labels=len(events.labels), horizon=HORIZON)
-        script = Path(__file__).with_name("tick_peer.py")
-        command = [python, script, path, learner, str(os.cpu_count())]
+        command = [python, "-m", "benchmarks.tick_peer", path, learner, str(os.cpu_count())]
         result = json.loads(subprocess.check_output(command).splitlines()[-1])
-    return result["seconds"], np.array(result["weights"])
+    return result["warm"], np.array(result["weights"])
 
 
 def best_f1(weights: np.ndarray, true: set[tuple[str, str]]) -> float:

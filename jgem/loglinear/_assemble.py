@@ -89,8 +89,7 @@ def assemble(survey: Survey, bins: Bins | None, outcomes: list[Outcome]) -> Fit:
         factors[child, : len(estimate.terms) - size] = factors_of(estimate.terms)
         context[child] = pad(estimate.weights[size:], products, 0)
     parents, lo, hi, clips, damped = np.moveaxis(table, -1, 0)
-    # Fifteen digits drop the rounding of a decimal clock's tick, and keep the tick itself.
-    in_units = np.vectorize(lambda ticks: float(f"{ticks * events.tick:.15g}"), otypes=[float])
+    in_units = np.vectorize(events.to_lag, otypes=[float])
     windows = Windows(parents.astype(np.int32), in_units(lo), in_units(hi))
 
     levels, sequences = None, events.sequences or tuple(range(events.ends.size))

@@ -55,13 +55,25 @@ class Screen:
 
 
 def related_windows(terms: Sequence[Term], hints: Sequence[Window]) -> Iterator[Window]:
-    """More windows for the parents that a label has: between any of their known ends."""
+    """More windows for the parents that a label has: between their known ends."""
     windows = [term for term in terms if isinstance(term, Window)]
     for parent in dict.fromkeys(window.parent for window in windows if not window.damped):
         own = [one for one in (*windows, *hints) if one.parent == parent and not one.damped]
         marks = sorted({0, *(lag for window in own for lag in (window.lo, window.hi))})
         yield from (Window(parent, lo, hi) for lo, hi in pairwise(marks))
         yield from (Window(parent, 0, hi) for hi in marks[2:])
+        yield from (Window(parent, lo, hi) for lo, hi in zip(marks[1:], marks[3:], strict=False))
+
+
+def halves_and_extensions(terms: Sequence[Term], step: int, top: int) -> Iterator[Window]:
+    """For each parent, the later half of its last window, and as long again after it."""
+    windows = [term for term in terms if isinstance(term, Window) and not term.damped]
+    last = {window.parent: window for window in sorted(windows, key=lambda window: window.hi)}
+    for parent, lo, hi, *_ in last.values():
+        if (middle := (lo + hi) // (2 * step) * step) > lo:
+            yield Window(parent, middle, hi)
+        if 2 * hi <= top:
+            yield Window(parent, hi, 2 * hi)
 
 
 def burst_windows(parent: int, horizons: Sequence[int], terms: Sequence[Term]) -> Iterator[Window]:

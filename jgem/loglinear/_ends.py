@@ -24,7 +24,7 @@ def move_ends(
     """The terms, with each on-off window's ends at their best for its present weight.
 
     Windows in `fixed` stay. Those in `settled` have passed an exact fit, and move only for a gain
-    of `price`.
+    of `price`, as does a start at lag 0.
     """
     terms = list(estimate.terms)
     log_odds = sample.log_odds(estimate)
@@ -46,7 +46,7 @@ def move_ends(
         hi = _best_end(youngest, gains, (lo + 1, reach, step), hi, marks, least)
         # and also if the oldest event within `hi` is beyond `lo`.
         oldest = points.ages(points.slots(parent, hi) + 1)
-        lo = _best_end(oldest, -gains, (0, hi - 1, step), lo, marks, least)
+        lo = _best_end(oldest, -gains, (0, hi - 1, step), lo, marks, least if lo else price)
 
         moved = Window(parent, lo, hi)
         if moved not in terms:

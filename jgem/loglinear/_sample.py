@@ -7,6 +7,7 @@ the exact likelihood does (Baddeley et al., 2014), from a few points an event an
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float
@@ -16,6 +17,7 @@ from jgem.loglinear._terms import Prices, Term, Window, family_of
 from jgem.loglinear._timeline import Points
 
 _SHORTLIST = 24  # of the candidates, those whose joint effect is worked out
+_HOPELESS = 2.0  # a chi-squared score below this is what chance gives
 _CHUNK = 32  # candidates whose values are held at once
 _NEWTON_STEPS = 50
 _CLOSE_ENOUGH = 0.02  # nats from the optimum
@@ -77,14 +79,21 @@ class CaseControl:
 
     def best_additions(
         self, estimate: Estimate, candidates: Sequence[Term], prices: Prices
-    ) -> list[Term]:
-        """Forward selection by score tests, each allowing for the terms taken before it."""
+    ) -> tuple[list[Term], list[Term]]:
+        """Forward selection by score tests, each allowing for the terms taken before it.
+
+        Returns the terms to add, and those not worth another test on this sample.
+        """
+        if not candidates:
+            return [], []
         residual, curvature = self.residuals(estimate)
         present, prior = self._with_ones(estimate.terms), _prior(len(estimate.terms))
         factor = np.linalg.cholesky(gram(present, curvature) + np.diag(prior))
         unmet = present @ residual - prior * np.append(0, estimate.weights)
         against = np.vstack([residual, present * curvature])
-        chunks = (self.values(candidates[at : at + _CHUNK]) for at in range(0, len(candidates), _CHUNK))
+        chunks = (
+            self.values(candidates[at : at + _CHUNK]) for at in range(0, len(candidates), _CHUNK)
+        )
         sums = np.hstack([np.vstack([rows**2 @ curvature, against @ rows.T]) for rows in chunks])
         explained = np.linalg.solve(factor, sums[2:])
         scores = sums[1] - np.linalg.solve(factor, unmet) @ explained
@@ -99,6 +108,7 @@ class CaseControl:
 
         places = np.arange(len(candidates))
         surpluses = surplus(places, scores, variances)
+        hopeless = list(compress(candidates, scores**2 < _HOPELESS * variances))
         places = np.argsort(-surpluses, kind="stable")[: min(_SHORTLIST, np.sum(surpluses > 0))]
         scores, explained = scores[places], explained[:, places]
         shortlist = self.values([candidates[place] for place in places])
@@ -115,14 +125,13 @@ class CaseControl:
             scores = scores - share * scores[best]
             covariance = covariance - np.outer(share, covariance[best])
             scores[best] = 0
-        return chosen
+        return chosen, hopeless
 
     def gains_if_on(self, log_odds: np.ndarray, window: Window, weight: float) -> np.ndarray:
         """How much likelier each point is with a window on than with it off."""
         off = log_odds - np.float32(weight) * self.values([window])[0]
-        return (
-            self.is_case * np.float32(weight) - _softplus(off + np.float32(weight)) + _softplus(off)
-        )
+        odds, ratio = np.exp(np.clip(off, -30, 30)), np.float32(math.exp(min(weight, 30)))
+        return self.is_case * np.float32(weight) - np.log((1 + odds * ratio) / (1 + odds))
 
     def _with_ones(self, terms: Sequence[Term]) -> np.ndarray:
         return np.concatenate([np.ones_like(self.is_case)[None], self.values(terms)])

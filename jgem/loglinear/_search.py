@@ -19,12 +19,13 @@ from jgem.loglinear._timeline import Points, Timeline
 MAX_TERMS = 256
 _MAX_ROUNDS = 30
 _SETTLED = 0.02  # a round that adds less than this share of the whole gain is the last
-_STEPS = 4  # of adding terms on one sample
+_STEPS = 6  # of adding terms on one sample
 _MOST_CASES = 2**16
 _LEAST_PAIRED = 4096  # events that a small label's controls are counted for
 _MOST_ORDERED = 32  # the commonest labels, which order terms may name
-# The order of events can mimic a sparse log's edges, so it must explain this much more than they do.
+# The order of events can mimic a sparse log's edges, so it must explain this much more than they.
 _ORDER_MARGIN = 1.1
+_ORDER_PROMISE = 0.75  # of what edges explain: a rough table must reach it for order to be tried
 
 
 class Survey(NamedTuple):
@@ -80,7 +81,8 @@ class Search:
                 return best
             trial = self._confirm(found.terms, found.weights, best.levels)
             # A gain below the price of one term is what noise in the sample gives for ever.
-            least = max(self.prices.term, _SETTLED * (trial.score - floor))
+            # Order explains so much at once that a share of its gain says nothing of what is left.
+            least = max(self.prices.term, 0 if self.order else _SETTLED * (trial.score - floor))
             last = trial.score < best.score + least
             best = max(best, trial, key=lambda exact: exact.score)
             if last:
@@ -104,6 +106,8 @@ class Search:
             rates *= exact.levels.factors[states.sequences]
         paired = max(self.cases.size, _LEAST_PAIRED)
         ticks, pieces = place_controls(states.path.starts, states.path.lengths, rates, paired)
+        order = np.argsort(ticks)  # look-ups in order of time stay in the cache
+        ticks, pieces = ticks[order], pieces[order]
         ticks = np.concatenate([timeline.events.ticks[self.cases], ticks])
         sequences = np.concatenate([self.survey.sequences[self.cases], states.sequences[pieces]])
         return CaseControl(Points(timeline, ticks, sequences), self.cases.size, exact.estimate)
@@ -119,12 +123,21 @@ class Search:
             self.activity = False
             found = self._explore(sample, constant, hints)
         if self.may_follow_order:
-            price = self.prices.added("order", present=False)
-            gain = found.value - constant.value
-            if candidates.order_gain(sample) - price > _ORDER_MARGIN * gain:
-                self.order = True
-                found = self._explore(sample, constant, [])
+            found = self._try_order(sample, constant, found)
         return found if found.terms else self._explore(sample, constant, self._hints(screen, True))
+
+    def _try_order(self, sample: CaseControl, constant: Estimate, found: Estimate) -> Estimate:
+        """Start again from the order of events alone, if that explains clearly more."""
+        price, gain = self.prices.added("order", present=False), found.value - constant.value
+        if candidates.order_gain(sample) - price < _ORDER_PROMISE * gain:
+            return found
+        self.order = True
+        ordered = self._explore(sample, constant, [])
+        floor = constant.value
+        self.order = ordered.score(self.prices) - floor > _ORDER_MARGIN * max(
+            found.score(self.prices) - floor, 0
+        )
+        return ordered if self.order else found
 
     def _resume(self, sample: CaseControl, delayed: bool) -> Estimate:
         """A later round. Delayed effects stand out only once the prompt ones are in the controls."""
@@ -143,7 +156,8 @@ class Search:
         for _ in range(_STEPS):
             offers = dict.fromkeys(self._offers(sample, estimate, hints))
             offered = [term for term in offers if term not in estimate.terms and term not in tried]
-            new = sample.best_additions(estimate, offered, prices) if offered else []
+            new, hopeless = sample.best_additions(estimate, offered, prices)
+            tried.update(hopeless)
             if len(estimate.terms) + len(new) > MAX_TERMS:
                 new, self.status = new[: MAX_TERMS - len(estimate.terms)], Status.MAX_WINDOWS
             if new:
@@ -167,6 +181,7 @@ class Search:
         survey, terms = self.survey, estimate.terms
         situations = survey.timeline.situations
         offers: list[Term] = [*hints, *candidates.related_windows(terms, hints)]
+        offers += candidates.halves_and_extensions(terms, survey.ladder.step, survey.top)
         if self.child in {family_of(term) for term in (*terms, *hints)}:
             offers += candidates.burst_windows(self.child, survey.horizons, terms)
         if self.activity and (hints or not self.order):

@@ -12,8 +12,8 @@ from jgem.loglinear._context import Needs, Variable
 FALSE_ALARMS = 0.05  # the chance of any edge among independent labels stays below this
 
 # A term that only describes the order of events claims nothing about the graph, so it need only
-# improve prediction: this is a chi-squared test at about the 1% level.
-_ORDER_PRICE = 3.0
+# improve prediction: this is a chi-squared test at about the 5% level.
+_ORDER_PRICE = 2.0
 
 
 class Window(NamedTuple):

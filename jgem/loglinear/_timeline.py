@@ -1,7 +1,7 @@
 """A log, prepared on the host for evaluating any terms at chosen times or over all time."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -158,9 +158,15 @@ class _Hashing(NamedTuple):
     multipliers: UInt64[Array, "window"]
 
 
+def _marks(terms: Sequence[Term]) -> set[tuple[int, int]]:
+    """The parent and lag of each end of a window."""
+    windows = (term for term in terms if isinstance(term, Window))
+    return {(window.parent, lag) for window in windows for lag in (window.lo, window.hi)}
+
+
 def _plan(windows: list[Window], events: Events) -> tuple[Ends, _Hashing]:
     """The windows' distinct ends, and how to hash the counts between them."""
-    marks = sorted({(window.parent, lag) for window in windows for lag in (window.lo, window.hi)})
+    marks = sorted(_marks(windows))
     parents, lags = np.array(marks, events.ticks.dtype).reshape(-1, 2).T
     ends = with_room(Ends(parents.astype(np.int32), lags, np.zeros(len(marks), bool)))
     table = [
@@ -203,10 +209,17 @@ class Points:
     def slots(self, parent: int, lag: int) -> Int[np.ndarray, "time"]:
         """The slot in the index of the parent's latest event that is more than `lag` ticks old."""
         if (parent, lag) not in self._slots:
-            where = self._bounds, np.int32(parent), self.ticks.dtype.type(lag)
-            found = _slots(self.timeline.index, *where)
-            self._slots[parent, lag] = np.asarray(found)[: self.ticks.size]
+            self._look_up([(parent, lag)])
         return self._slots[parent, lag]
+
+    def _look_up(self, marks: Iterable[tuple[int, int]]) -> None:
+        """Start all the searches before waiting for any."""
+        index, tick = self.timeline.index, self.ticks.dtype.type
+        started = {
+            (parent, lag): _slots(index, self._bounds, np.int32(parent), tick(lag))
+            for parent, lag in set(marks).difference(self._slots)
+        }
+        self._slots |= {at: np.asarray(found)[: self.ticks.size] for at, found in started.items()}
 
     def counts(self, parent: int, lo: int, hi: int) -> Int[np.ndarray, "time"]:
         """The parent's events at lags in `(lo, hi]`. Negative lags look ahead."""
@@ -226,10 +239,11 @@ class Points:
 
     def values(self, terms: Sequence[Term], dtype: type = float) -> Float[np.ndarray, "term time"]:
         """What each term's weight is multiplied by."""
+        self._look_up(_marks(terms))
         values = np.empty((len(terms), self.ticks.size), dtype)
         for row, term in zip(values, terms, strict=True):
             if isinstance(term, Window):
-                row[:] = _by_table(self.counts(term.parent, term.lo, term.hi), term)
+                row[:] = _by_table(self.counts(term.parent, term.lo, term.hi), term, dtype)
             else:
                 np.multiply(*(self._factor(factor, dtype) for factor in term), out=row)
         return values
@@ -243,13 +257,13 @@ class Points:
             possible[:, factor.variable] = np.arange(len(possible))
             slots = self.timeline.situations.dial.slots
             table = term_values(factors_of([Product(factor)]), possible, slots)[:, 0]
-            self._factors[factor] = table.astype(dtype)[seen]
+            self._factors[factor] = table.astype(dtype).take(seen)
         return self._factors[factor]
 
 
-def _by_table(counts: Int[np.ndarray, "time"], window: Window) -> np.ndarray:
+def _by_table(counts: Int[np.ndarray, "time"], window: Window, dtype: type) -> np.ndarray:
     """A window's values, worked out once for each count."""
     if window.clip == 1:
         return counts > 0
     possible = np.arange(counts.max(initial=0) + 1)
-    return window_values(possible, window.clip, window.damped)[counts]
+    return window_values(possible, window.clip, window.damped).astype(dtype).take(counts)
