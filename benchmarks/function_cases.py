@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot
@@ -17,6 +18,7 @@ from benchmarks.networks import HORIZON, draw, random_network
 from jgem import loglinear, par, tgem
 
 STREAMS = 100  # into which the batch functions divide the workload's events
+RESAMPLES = 4
 FUTURES, FUTURE = 1000, 10 * HORIZON
 
 
@@ -121,6 +123,8 @@ def _data(w: Workload) -> Iterator[Case]:
 def _fits(w: Workload) -> Iterator[Case]:
     for name in ("tgem.learn", "loglinear.learn", "par.learn"):
         yield _case(name, lambda: (w.events,))
+    yield _case("compare", lambda: (w.events,))
+    yield Case("stability", lambda: (partial(jgem.stability, w.events, resamples=RESAMPLES),))
     for name in ("tgem.search", "tgem.forward_search"):
         yield _case(name, lambda: (w.events, HORIZON))
     for name in ("backward_search", "statistics", "fit", "bic"):
@@ -161,6 +165,10 @@ def _batches(w: Workload) -> Iterator[Case]:
     yield _case("stack", lambda: (w.streams,))
     yield _case("unstack", lambda: (jgem.stack(w.streams),))
     yield _case("fit_each", lambda: (partial(tgem.fit, w.graph), w.streams))
+    mesh = jax.make_mesh((jax.device_count(),), ("device",))
+    mapped = jgem.vmap_on(mesh, partial(tgem.statistics, w.graph))
+    yield Case("vmap_on", lambda: (partial(mapped, jgem.stack(w.streams)),))
+    yield Case("shard", lambda: (partial(jgem.shard, w.events, mesh, history=4 * HORIZON),))
 
 
 def _pictures(w: Workload) -> Iterator[Case]:

@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.functions [--sizes small usual large] [--only REGEX] [--seed N]
 
 A function is cold when nothing has been compiled, and warm on the best of the calls that follow.
-A command is a new process: cold without JAX's compilation cache, and warm with a full one.
+A command is a new process: cold with JAX's compilation cache empty, and warm with it full.
 """
 
 import argparse
@@ -38,16 +38,16 @@ def time_function(case: Case) -> list[float]:
     return seconds
 
 
-def time_command(arguments: list[object], folder: Path) -> list[float]:
+def time_command(arguments: list[object]) -> list[float]:
     """The seconds cold and warm, start-up included."""
     command = [sys.executable, "-m", "jgem", *map(str, arguments)]
-    run = partial(subprocess.run, command, check=True, capture_output=True)
-    plain = {name: value for name, value in os.environ.items() if "_CACHE_" not in name}
-    cached = plain | {
-        "JAX_COMPILATION_CACHE_DIR": str(folder / "cache"),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-    return [*timed(partial(run, env=plain), 1), timed(partial(run, env=cached), 2)[1]]
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {
+            "JAX_COMPILATION_CACHE_DIR": cache,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        run = partial(subprocess.run, command, check=True, capture_output=True, env=environment)
+        return timed(run, 2)
 
 
 def rows(work: Workload, only: str) -> Iterator[tuple[str, list[float]]]:
@@ -66,7 +66,7 @@ def rows(work: Workload, only: str) -> Iterator[tuple[str, list[float]]]:
     }
     for words, arguments in commands.items():
         if re.search(only, f"jgem {words}"):
-            yield f"jgem {words}", time_command([*words.split(), *arguments()], work.folder)
+            yield f"jgem {words}", time_command([*words.split(), *arguments()])
 
 
 def public_functions() -> set[str]:

@@ -21,7 +21,8 @@ T = TypeVar("T")
 MAX_DRAWS = 1_000_000
 # Each capacity compiles once, so they are few and far apart.
 _CAPACITIES = 4**6, 4**8, 4**10, 4**12
-_DRAWS_AT_ONCE = 50
+_DRAWS_AT_ONCE = 50  # or twice that, if there are still enough batches to share out
+_ENOUGH_BATCHES = 8
 _SLOTS_AT_ONCE = 4**10
 
 
@@ -52,10 +53,11 @@ def draw_many(
         digests = dict(zip(members[done].tolist(), digest(batch, done), strict=True))
         return digests, set(statuses.tolist()) - {Status.OK}
 
+    most = _DRAWS_AT_ONCE * (2 if draws >= 2 * _DRAWS_AT_ONCE * _ENOUGH_BATCHES else 1)
     # Narrow ticks are faster, and can enter a 32-bit jit. A history may need wide ones.
     capacity, wide, pending = _CAPACITIES[0], history is not None, np.arange(draws)
     while pending.size:
-        size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, _DRAWS_AT_ONCE))
+        size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, most))
         batches = np.split(pending, range(size, pending.size, size))
         failures: set[int] = set()
         with closing(on_all_cores(partial(run, capacity, wide, size), batches)) as outcomes:

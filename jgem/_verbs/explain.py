@@ -109,10 +109,8 @@ def explain(
         events = recent(events, position[0], tick, model.memory)
 
         def rate_without(dropped: Sequence[int]) -> float:
-            ticks, codes = (
-                np.delete(field, list(dropped)) for field in (events.ticks, events.codes)
-            )
-            rest = dataclasses.replace(events, ticks=ticks, codes=codes)
+            kept = np.delete(np.arange(len(events)), list(dropped))
+            rest = dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
             return float(model.rates_at(rest, position, elapsed)[0, child])
 
         held = {

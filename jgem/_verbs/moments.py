@@ -108,5 +108,6 @@ def times_of(events: Events, sequence: Any, ticks: Any) -> Float[np.ndarray, "*s
 
 def _clock_phases(events: Events) -> Int[np.ndarray, "sequence"]:
     """The ticks from each sequence's start to a step of its clock, which its events mark."""
-    first = np.append(events.ticks, 0)[np.searchsorted(events.ticks, events.floors, side="right")]
-    return (first - events.starts) % events.step
+    first = np.searchsorted(events.ticks, events.floors, side="right")
+    marks = events.ticks.take(first, mode="clip") if len(events) else events.starts
+    return (marks - events.starts) % events.step

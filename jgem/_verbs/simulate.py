@@ -109,7 +109,7 @@ def _without_padding(events: Events) -> Events:
 
 def _larger_capacity(events: Events, duration: float, capacity: int) -> int:
     """Room for the whole duration at the pace of the later half of the events so far."""
-    elapsed = np.append(0, events.ticks - events.starts[0]) * float(events.tick)
+    elapsed = np.append(0.0, (events.ticks - events.starts[0]) * float(events.tick))
     half = elapsed.size // 2
     pace = (elapsed.size - half) / max(elapsed[-1] - elapsed[half], float(events.tick))
     needed = capacity + pace * (duration - elapsed[-1])

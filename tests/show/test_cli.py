@@ -13,7 +13,7 @@ import pytest
 import jgem
 from jgem._cli import main
 from jgem._files.storage import KINDS
-from tests.show.models import HOSTILE, chain, log
+from tests.show.models import HOSTILE, chain, fitted, log
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +68,15 @@ def test_json_holds_the_edges_of_the_saved_model(run, kind):
     assert (record["model"], record["converged"], record["data"]["end"]) == (kind, True, 1500)
     assert "clock: " in printed.err
     assert strict_json(run("show m.jgem --json").out)["edges"] == record["edges"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_saved_model_scores_and_simulates(run, kind):
+    jgem.save(fitted(kind), "m.jgem")
+    record = strict_json(run("score m.jgem log.csv --start 0 --end 1500 --json").out)
+    assert record["log_likelihood"] == pytest.approx(jgem.log_likelihood(fitted(kind), log()))
+    rows = run("simulate m.jgem --duration 50 --seed 1").out.splitlines()[1:]
+    assert len(rows) == len(jgem.simulate(1, fitted(kind), 50)) > 0
 
 
 def test_a_horizon_runs_the_papers_search(run):

@@ -107,6 +107,15 @@ def test_an_effect_is_drawn_inside_its_interval(kind):
     np.testing.assert_allclose(np.log(bands), edge.intervals)
 
 
+@pytest.mark.parametrize("kind", ["tgem", "loglinear", "par"])
+def test_any_model_has_a_graph_and_a_raster(kind):
+    fit = fitted(kind)
+    assert len(plot.graph(fit).patches) == len(jgem.edges(fit))
+    rates = jgem.intensity(fit, log(), np.linspace(0.001, 20, 4000))
+    peaks = [float(text.get_text()) for text in plot.raster(log(), fit, duration=20).texts[:3]]
+    assert peaks == pytest.approx(rates.max(axis=0), rel=0.01)
+
+
 def test_a_raster_shows_one_sequence_with_its_own_rates():
     trials = {"quiet": {"A": [1], "B": [2]}, "busy": {"A": [103, 107], "B": [103.5]}}
     events = jgem.from_lists(trials, start={"quiet": 0, "busy": 100}, end={"quiet": 5, "busy": 110})

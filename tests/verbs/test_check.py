@@ -5,6 +5,7 @@ from scipy import stats
 import jgem
 from jgem import tgem
 from jgem._events.split import with_window
+from jgem._verbs.moments import recent
 from tests.verbs.models import ALARM, DURATION, LABELS, MODELS, chain, each_model, poisson, stream
 
 
@@ -21,6 +22,8 @@ def test_the_true_model_gets_uniform_p_values(name):
     events = stream(name)
     cuts = np.rint(np.arange(0, DURATION + 1, 100)[:, None] / events.tick)
     parts = (with_window(events, *cuts[at : at + 2]) for at in range(len(cuts) - 1))
+    # Without their old history the parts are of one size, and share compilations.
+    parts = (recent(part, [0, 0], [*part.starts, *part.ends], 20) for part in parts)
     assert_uniform([jgem.goodness_of_fit(MODELS[name], part).p_values for part in parts])
 
 
