@@ -16,7 +16,8 @@ import jax
 import numpy as np
 
 import jgem
-from benchmarks.networks import f1
+from benchmarks.accuracy import _rhythmic_log
+from benchmarks.networks import f1, pairs_of
 from jgem._display import Table
 
 MODELS = ("tgem", "loglinear", "par")
@@ -83,12 +84,30 @@ def taxi_rows(folder: Path, models: Sequence[str]) -> Iterator[tuple]:
         yield model, *(jgem.score(fit, part).per_event for part in held_out), seconds
 
 
+def rhythm_rows(models: Sequence[str]) -> Iterator[tuple]:
+    """The most false edges between labels, and the fewest planted ones found, over five logs."""
+    for model in models:
+        for planted in (set(), {("0", "1"), ("2", "3"), ("4", "5")}):
+            fits = [timed_fit(model, _rhythmic_log(seed, planted)) for seed in range(5)]
+            found = [{pair for pair in pairs_of(fit) if pair[0] != pair[1]} for fit, _ in fits]
+            false = max(len(pairs - planted) for pairs in found)
+            yield (
+                model,
+                len(planted),
+                min(len(pairs & planted) for pairs in found),
+                false,
+                fits[-1][1],
+            )
+
+
 def main(data: Path, sets: Sequence[str], models: Sequence[str], held_out: bool) -> None:
     """Print a table for each set."""
     print(f"JAX {jax.__version__} on {jax.default_backend()}")
     for name in sets:
         if name == "taxi":
             header, rows = ["dev", "test"], taxi_rows(data / name, models)
+        elif name == "daily-rhythm":
+            header, rows = ["planted", "fewest found", "most false"], rhythm_rows(models)
         else:
             header = ["edges", "precision", "recall", "F1", "avg. precision", "held-out gain"]
             rows = graph_rows(data / name, models, held_out)
@@ -96,7 +115,7 @@ def main(data: Path, sets: Sequence[str], models: Sequence[str], held_out: bool)
 
 
 if __name__ == "__main__":
-    every_set = [*PUBLISHED_F1, "taxi"]
+    every_set = [*PUBLISHED_F1, "taxi", "daily-rhythm"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with a folder for each set")
     parser.add_argument("--sets", nargs="+", choices=every_set, default=every_set)

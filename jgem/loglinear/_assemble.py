@@ -52,7 +52,7 @@ def summarise(search: Search, exact: Exact) -> Outcome:
         tuple(terms[at] for at in order),
         bias,
         weights[order],
-        covariance[np.ix_(order, order)],
+        covariance[np.ix_(order, order)] * search.dispersion,
     )
     return Outcome(
         estimate=Estimate(*ordered, value),

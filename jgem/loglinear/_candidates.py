@@ -113,7 +113,7 @@ def trails_activity(sample: CaseControl, child: int, horizons: Sequence[int]) ->
 
 
 def order_gain(sample: CaseControl) -> float:
-    """About what the last label and the time since it explain, less a nat for each cell of a table."""
+    """About what the last label and the time since it explain, less a nat a cell of their table."""
     situations = sample.points.situations
     last, octave = situations[:, Variable.LAST], situations[:, Variable.AGE] // 2
     cells = 2 * (last * (octave.max() + 1) + octave) + (sample.is_case == 0)

@@ -109,7 +109,7 @@ class Recent(NamedTuple):
 
     @staticmethod
     def among(last_ticks: Int[Array, "label"]) -> "Recent":
-        """Pick them from each label's latest tick. Of simultaneous events, the highest code is last."""
+        """Pick them from each label's latest tick. Among ties, the highest code is last."""
         codes, none = jnp.arange(last_ticks.size, dtype=np.int32), -never(last_ticks.dtype)
         found = []
         for _ in range(2):
@@ -149,7 +149,7 @@ class Dial(NamedTuple):
     def read(
         self, needs: Needs, now: Array, sequence: Array, elapsed: Array, recent: Recent
     ) -> tuple[Int[Array, "*time variable"], Int[Array, "*time"]]:
-        """The situation just after the ticks `now`, and the ticks that it lasts if nothing occurs."""
+        """The situation just after the ticks `now`, and how long it lasts if nothing occurs."""
         xp = namespace(self, needs, now, elapsed, recent)
         forever = never(now.dtype)
         age, age_left = _locate(self.lags, now - recent.last_tick)

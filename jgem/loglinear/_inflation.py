@@ -11,12 +11,26 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jgem._events.events import Events
 from jgem.loglinear._selection import Estimate
 from jgem.loglinear._terms import Window
 
 _NULL_MEDIAN = 0.2275  # of half a chi-squared variable with one degree of freedom
 _SPREAD = 2.33  # the standard error of the log of that median, times the root of the sample's size
 _CAUTION = 2  # standard errors taken off, so that an exact model is hardly ever inflated
+
+
+def dispersion(ticks: Int[np.ndarray, "event"], events: Events) -> float:
+    """The variance of a label's count in one step of the clock, over a Poisson count's.
+
+    Rows that repeat one incident are one piece of evidence, and would otherwise make an edge of
+    any coincidence.
+    """
+    if not ticks.size:
+        return 1.0
+    _, copies = np.unique(ticks, return_counts=True)
+    by_chance = ticks.size * (events.resolution or 0) / events.duration
+    return max(float(copies @ copies / ticks.size - by_chance), 1)
 
 
 class Inflation(NamedTuple):

@@ -19,6 +19,8 @@ from jgem.loglinear._search import Search, Survey
 from jgem.loglinear._timeline import Timeline
 
 _RUNGS_AN_OCTAVE = 4
+_REPEATS = 32  # times that the longest lag fits into a typical sequence,
+_GAPS = 4  # unless it would then hold fewer events of the average label than this
 _STAGES = 48
 _SLOTS_A_DAY = (96, 48, 24, 12, 8, 6, 4, 2, 1)
 _MOST_SLOTS = 2**18  # over the whole log
@@ -83,7 +85,11 @@ def learn(
 
 def _longest_lag(events: Events, ladder: Ladder, horizon: float | None) -> int:
     if horizon is None:
-        return int(ladder.rungs[0])
+        # A window that covers much of a long sequence stands for its level or its trend.
+        lengths = (events.ends - events.starts).astype(float)
+        typical, gap = lengths @ lengths / lengths.sum(), lengths.sum() / len(events)
+        longest = max(typical / _REPEATS, _GAPS * gap * len(events.labels), ladder.rungs[-1])
+        return int(ladder.rungs[ladder.rungs <= longest][0])
     if not 0 < horizon < math.inf:
         raise InputError(f"horizon must be positive and finite, not {horizon!r}")
     step = max(int(events.step), 1)

@@ -1,4 +1,4 @@
-"""The log-likelihood under a caller's transformations, in memory that does not grow with the rows."""
+"""The log-likelihood under a caller's transformations, in bounded memory."""
 
 from itertools import compress
 from typing import NamedTuple

@@ -62,7 +62,7 @@ def window_edges(model: "Model", sources: Iterable[Label]) -> list[Edge]:
 
 
 def _edge(model: "Model", child: int, slots: np.ndarray) -> Edge:
-    """Windows may overlap, so they are cut at all their ends, and each piece adds up its weights."""
+    """Windows may overlap, so they are cut at all their ends, and each piece sums its weights."""
     windows = model.structure.windows
     lo, hi = (np.asarray(ends[child, slots], float) for ends in (windows.lo, windows.hi))
     marks = np.unique([lo, hi])

@@ -11,6 +11,7 @@ from jgem.loglinear import _candidates as candidates
 from jgem.loglinear._context import Variable
 from jgem.loglinear._ends import move_ends
 from jgem.loglinear._exact import Exact, Levels
+from jgem.loglinear._inflation import dispersion
 from jgem.loglinear._sample import CaseControl
 from jgem.loglinear._selection import Estimate, prune
 from jgem.loglinear._terms import Prices, Term, Window, family_of
@@ -48,6 +49,7 @@ class Search:
     """The search for one label's terms.
 
     Attributes:
+        dispersion: By how much repeated rows inflate the evidence. Prices are that much higher.
         residuals: What the latest screen found for each parent and rung. See `Screen.residuals`.
     """
 
@@ -56,7 +58,9 @@ class Search:
         self.survey, self.child = survey, child
         own = np.flatnonzero((events.codes == child) & survey.scored)
         self.cases = own[:: -(-own.size // _MOST_CASES) or 1]
-        self.prices = Prices.of(own.size, len(events.labels), len(survey.horizons))
+        self.dispersion = dispersion(events.ticks[own], events)
+        prices = Prices.of(own.size, len(events.labels), len(survey.horizons))
+        self.prices = prices.times(self.dispersion)
         self.sequence_counts = None
         if survey.levels:
             self.sequence_counts = np.bincount(survey.sequences[own], minlength=events.ends.size)
@@ -140,7 +144,7 @@ class Search:
         return ordered if self.order else found
 
     def _resume(self, sample: CaseControl, delayed: bool) -> Estimate:
-        """A later round. Delayed effects stand out only once the prompt ones are in the controls."""
+        """A later round. Delayed effects stand out only once prompt ones are in the controls."""
         hints = self._hints(candidates.Screen(sample, self.survey.ladder), delayed)
         return self._explore(sample, sample.fit(sample.fitted.terms, sample.fitted.weights), hints)
 
@@ -174,7 +178,7 @@ class Search:
         return estimate
 
     def _hints(self, screen: candidates.Screen, delayed: bool) -> list[Window]:
-        self.residuals = screen.residuals()
+        self.residuals = screen.residuals() / self.dispersion
         return screen.hints(self.parents, self.survey.top, self.prices.term / 2, delayed)
 
     def _offers(self, sample: CaseControl, estimate: Estimate, hints: list[Window]) -> list[Term]:

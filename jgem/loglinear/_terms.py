@@ -90,8 +90,12 @@ class Prices(NamedTuple):
             math.log(labels * max(labels, 10)),
         )
 
+    def times(self, factor: float) -> "Prices":
+        """The same prices, all multiplied."""
+        return Prices(factor * self.term, factor * self.edge, factor * self.context)
+
     def on_sample(self, efficiency: float) -> "Prices":
-        """The prices at which a sample that holds this share of the evidence finds the same edges."""
+        """The prices at which a sample with this share of the evidence finds the same edges."""
         edge, context = (
             max(efficiency * (self.term + entry) - self.term, 0)
             for entry in (self.edge, self.context)

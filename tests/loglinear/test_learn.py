@@ -86,6 +86,14 @@ def test_independent_labels_on_a_coarse_clock_have_no_edges():
     assert not pairs(fit)
 
 
+def test_repeated_rows_are_not_evidence():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        times, codes = rng.integers(1, 10**6, 2000), rng.integers(4, size=2000)
+        copies = rng.geometric(0.4, 2000)
+        assert not pairs(loglinear.learn(log_of(times.repeat(copies), codes.repeat(copies))))
+
+
 def test_a_shared_daily_rhythm_is_context_and_an_edge_on_top_is_found():
     rng = np.random.default_rng(0)
     times = rng.integers(20 * DAY, size=10_000)
