@@ -43,7 +43,7 @@ def stack(streams: Iterable[Events]) -> Events:
 def stack_as(
     logs: list[Events], labels: tuple[Label, ...], dtype: np.dtype, events: int, sequences: int
 ) -> Events:
-    """A batch with these labels and this type of tick, and room for so many events and sequences."""
+    """A batch with these labels and type of tick, and room for so many events and sequences."""
     size = events + -events % bucket(events // 8)
 
     def uniform(log: Events) -> Events:

@@ -12,6 +12,8 @@ from jgem._windows.locate import take
 from jgem._windows.rows import Rows
 from jgem._windows.stretches import Stretches
 
+_SMALL = 2**16  # up to here, tables by position and label fit the cache, and are read much faster
+
 
 class Coverage(NamedTuple):
     """From an event to its label's next, the time covered up to `t` is `min(t + lead, reached)`.
@@ -20,14 +22,15 @@ class Coverage(NamedTuple):
     two readings that bound one never span history or a gap between sequences.
     """
 
-    lead: Int[Array, "level slot"]
-    reached: Int[Array, "level slot"]
+    lead: Int[Array, "level slot"] | Int[Array, "level position label"]
+    reached: Int[Array, "level slot"] | Int[Array, "level position label"]
 
     def within(self, index: Index, rows: Rows) -> list[Int[Array, "row label"]]:
         """The covered time of every label in each row, level by level."""
         stops = rows.starts + rows.lengths
-        first = index.all_slots(index.by_time.count(rows.starts))
-        last = index.all_slots(index.by_time.count(stops))
+        first, last = index.by_time.count(rows.starts), index.by_time.count(stops)
+        if self.lead.ndim == 2:
+            first, last = index.all_slots(first), index.all_slots(last)
         return [
             jnp.minimum(stops[:, None] + take(lead, last), take(reached, last))
             - jnp.minimum(rows.starts[:, None] + take(lead, first), take(reached, first))
@@ -60,4 +63,8 @@ def measure_coverage(
         reached = jnp.cumsum(covered_alone, dtype=covered.dtype)
         leads.append(jnp.where(is_event, reached - covered - ticks, 0))
         reaches.append(reached)
+    positions = index.by_time.values.size
+    if positions * index.sizes.size <= _SMALL:
+        slots = index.all_slots(jnp.arange(positions, dtype=jnp.int32))
+        leads, reaches = ([take(table, slots) for table in part] for part in (leads, reaches))
     return Coverage(jnp.stack(leads), jnp.stack(reaches))

@@ -1,7 +1,9 @@
 """The paper's search over recursive timescale models."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ from jaxtyping import Bool, Float
 from jgem._errors import InputError
 from jgem._events.events import Events
 from jgem._host import is_traced, namespace, pad, to_numpy, traceable
+from jgem._in_turn import in_turn_on_cpu
 from jgem._mesh.shards import Pool, Shards, on_each_share
 from jgem._pytree import Array
 from jgem._status import Status
@@ -108,11 +111,12 @@ def _run(
     if forward:
         start = _with_required(start, masks[1], horizon)
 
+    work: Callable[..., tuple[Statistics, Trace, Array]]
+    work = functools.partial(on_each_share, _search_labels, forward=forward, backward=backward)
+    if xp is not np and isinstance(events, Events):
+        work = in_turn_on_cpu(work)
     for slots in _capacities(start, max_windows, traced=xp is not np):
-        task = (start.resized(slots), masks, horizon, penalty)
-        stats, trace, out_of_room = on_each_share(
-            _search_labels, events, *task, forward=forward, backward=backward
-        )
+        stats, trace, out_of_room = work(events, start.resized(slots), masks, horizon, penalty)
         if xp is not np or not out_of_room:
             break
 

@@ -22,7 +22,7 @@ from jgem._windows.states import strides, tally_states
 from jgem._windows.stretches import Stretches
 from jgem._windows.windows import UNUSED
 from jgem.tgem._fit import Operation
-from jgem.tgem._sweep import gain, sweep
+from jgem.tgem._sweep import gain, score_ends, sweep
 
 
 class Setting(NamedTuple):
@@ -175,18 +175,22 @@ def _coarsen(setting: Setting, task: Task, now: Progress, threshold: int) -> Pro
     ends, base = now.ends, threshold + 1
     merges = jnp.roll(ends.closes, -1)
     state = jnp.arange(now.tally.shape[1], dtype=jnp.int32)
+    all_strides = jnp.maximum(strides(ends.closes, threshold), 1)
 
-    def without(stride: Array, merging: Array) -> tuple[Array, Array]:
+    def without(end: Array) -> tuple[Array, Array]:
+        """The coarser tally, and the state in it of each finer one."""
+        stride, merging = all_strides[end], merges[end]
         digit, lower = state // stride % base, state % stride
         next_stride = jnp.maximum(stride // base, 1)
         carried = jnp.minimum(digit, threshold - lower // next_stride) * next_stride
         coarse = state // (stride * base) * stride + lower + jnp.where(merging, carried, 0)
-        tally = add_at(jnp.zeros_like(now.tally.T), coarse, now.tally.T).T
-        # Each fine cell is set against the rest of its coarse one.
-        return tally, gain(now.tally, tally[:, coarse], setting.pool)
+        return add_at(jnp.zeros_like(now.tally.T), coarse, now.tally.T).T, coarse
 
-    stride = jnp.maximum(strides(ends.closes, threshold), 1)
-    tallies, losses = jax.vmap(without)(stride, merges)
+    def loss(end: Array) -> Array:
+        tally, coarse = without(end)
+        return gain(now.tally, tally[:, coarse], setting.pool)
+
+    losses = score_ends(loss, ends)
     lo = jnp.roll(ends.lags, 1)
     hi = jnp.where(merges, jnp.roll(ends.lags, -1), ends.lags)
     removes = ~merges & (lo == 0)
@@ -202,7 +206,7 @@ def _coarsen(setting: Setting, task: Task, now: Progress, threshold: int) -> Pro
     operation = jnp.where(
         merges[end], Operation.MERGE, jnp.where(removes[end], Operation.REMOVE, Operation.RETRACT)
     )
-    now = now._replace(tally=jnp.where(won > 0, tallies[end], now.tally))
+    now = now._replace(tally=jnp.where(won > 0, without(end)[0], now.tally))
     return now.after(won > 0, coarser, operation, ends.parents[end], lo[end], hi[end], won)
 
 

@@ -1,5 +1,6 @@
 """Score every add, split and extend of one label in a single pass over its rows."""
 
+from collections.abc import Callable
 from itertools import product
 
 import jax
@@ -24,6 +25,16 @@ def gain(fine: Int[Array, "2 *cell"], coarse: Int[Array, "2 *cell"], pool: Pool)
     fine, coarse = pool.tallies(fine), pool.tallies(coarse)
     share = fine[DURATIONS] / jnp.where(coarse[DURATIONS] > 0, coarse[DURATIONS], 1)
     return deviance(fine[COUNTS], coarse[COUNTS] * share).sum()
+
+
+def score_ends(score: Callable[[Array], Array], ends: Ends) -> Float[Array, "end"]:
+    """A score for each end in use. Most are spare, and those cost nothing."""
+    return lax.fori_loop(
+        jnp.int32(0),
+        ends.size,
+        lambda end, scores: scores.at[end].set(score(end)),
+        jnp.zeros(ends.lags.size, float),
+    )
 
 
 def sweep(
@@ -71,18 +82,17 @@ def sweep(
     )
     tally, flows, covered = fold_rows(index, sequences, child, ends, add_block, empty)
     tally = tally.reshape(2, states)
+    flows = flows.reshape(slots, 2, states, -1)
+    next_strides = jnp.maximum(jnp.roll(strides(ends.closes, threshold), -1), 1)
 
-    def cut_gain(flows: Array, bounded: Array, stride: Array) -> Array:
-        digit = jnp.where(bounded, jnp.arange(states) // jnp.maximum(stride, 1) % base, 0)
+    def cut_gain(end: Array) -> Array:
+        bounded = opens_window(ends)[end]
+        digit = jnp.where(bounded, jnp.arange(states) // next_strides[end] % base, 0)
         before = tally[..., None] * jax.nn.one_hot(digit, base, dtype=tally.dtype)[None]
-        return gain(settle(flows, before, bounded, threshold), tally[..., None], pool)
+        return gain(settle(flows[end], before, bounded, threshold), tally[..., None], pool)
 
     def add_gain(at_least: Int[Array, "level cell"]) -> Array:
         at_least = jnp.concatenate([tally[..., None], at_least.T.reshape(2, states, -1)], axis=-1)
         return gain(-jnp.diff(at_least, append=0), tally[..., None], pool)
 
-    next_strides = jnp.roll(strides(ends.closes, threshold), -1)
-    cut_gains = jax.vmap(cut_gain)(
-        flows.reshape(slots, 2, states, -1), opens_window(ends), next_strides
-    )
-    return tally, cut_gains, jax.vmap(add_gain, in_axes=2)(jnp.stack(covered))
+    return tally, score_ends(cut_gain, ends), jax.vmap(add_gain, in_axes=2)(jnp.stack(covered))

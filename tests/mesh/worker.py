@@ -90,9 +90,7 @@ def main(job, folder, processes, rank, port):
     jax.config.update("jax_num_cpu_devices", 4 // processes)
     if processes > 1:
         address = f"127.0.0.1:{port}"
-        patience = (
-            HEARTBEAT if job is one_dies else 600
-        )  # a busy machine must not look like a death
+        patience = HEARTBEAT if job is one_dies else 600  # so that delay is not taken for death
         jax.distributed.initialize(
             address,
             processes,
