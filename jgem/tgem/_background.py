@@ -16,7 +16,8 @@ from jgem._windows.stretches import Stretches, make_stretches
 
 _LEVELS = 16  # of a rhythm that has no natural number of them
 _HOUR, _DAY = 3600, 86400
-_MOST_PERIODS = 2**21  # hours or days: 239 years of hours, over all sequences
+_PERIODS_PER_EVENT = 4
+_MOST_PERIODS = 2**23  # over all sequences: 5,700 years of quarter days
 _RECENT_EVENTS = 16
 _SAMPLE = 2**14  # values are plenty for a quantile
 _LARGEST_SHARE = 1 / 4
@@ -41,7 +42,10 @@ def find_rhythms(events: Events) -> list[Rhythm]:
     """The kinds of context that vary within this log."""
     rhythms = [_since_start(events), *_activity(events)]
     if events.dated:
-        rhythms += _calendar(events, "time of day", _HOUR, 24)
+        # Every period is a row in every pass, so a sparse log takes its hours a few at a time.
+        most = _PERIODS_PER_EVENT * len(events) + 2**15
+        hours = next((size for size in (1, 2, 3, 4) if events.duration < most * size * _HOUR), 6)
+        rhythms += _calendar(events, "time of day", hours * _HOUR, 24 // hours)
         rhythms += _calendar(events, "day of week", _DAY, 7)
     return [rhythm for rhythm in rhythms if np.ptp(rhythm.levels) > 0]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jgem._events.events import Events
 from jgem._host import pad
@@ -101,8 +101,8 @@ class Climb:
         self.background = log.background(())
         self._set_weights(np.ones(self.background.ends.size))
 
-    def run(self) -> Outcome:
-        """Climb until no candidate is worth a try."""
+    def run(self, repeats: Int[np.ndarray, "repeat"]) -> Outcome:
+        """Climb until no candidate is worth a try. Events at `repeats` join only the last tally."""
         here = self._visit({}, ())
         if self.required.any():
             here = self._polish(self._try(here, self._required_moves(here)))
@@ -116,6 +116,10 @@ class Climb:
         path = here.profile.path
         tally = here.profile.tally.copy()
         tally[DURATIONS] = np.bincount(path.states, path.lengths, tally.shape[1])
+        if repeats.size:
+            order = np.argsort(path.starts)
+            pieces = order[np.searchsorted(path.starts[order], repeats) - 1]
+            tally[COUNTS] += np.bincount(path.states[pieces], minlength=tally.shape[1])
         score = float(self.penalty.score(tally, len(here.lags)))
         full = count_windows(here.lags) >= self.log.max_windows
         return Outcome(here.lags, tally, score, here.steps, self.rhythms, full)

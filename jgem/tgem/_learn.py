@@ -2,8 +2,10 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events
@@ -19,6 +21,8 @@ from jgem.tgem._fit import Fit, Trace
 from jgem.tgem._model import Model
 from jgem.tgem._statistics import Statistics
 from jgem.tgem._structure import check_states, structure
+
+_SPARSE = 0.1  # events a clock step; above this, a label's ties are the clock's doing
 
 
 def learn(
@@ -63,12 +67,32 @@ def learn(
     with full_precision():
         events = events.checked().trimmed()
         raise_unless_ok(events.status)
-        log = _survey(events, context, int(allowed.sum()), max_windows)
+        distinct, repeats = _set_repeats_aside(events)
+        log = _survey(distinct, context, int(allowed.sum()), max_windows)
         # The busiest labels go first, so that no core is left with one of them at the end.
         order = np.argsort(-np.asarray(log.index.sizes)[: len(events.labels)], kind="stable")
-        climbs = on_all_cores(lambda c: Climb(log, c, allowed[c], needed[c]).run(), order.tolist())
+
+        def climb(child: int) -> Outcome:
+            return Climb(log, child, allowed[child], needed[child]).run(repeats[child])
+
+        climbs = on_all_cores(climb, order.tolist())
         done = list(track(climbs, order.size, "Learning", progress))
     return _assemble(log, [done[place] for place in np.argsort(order)])
+
+
+def _set_repeats_aside(events: Events) -> tuple[Events, list[Int[np.ndarray, "repeat"]]]:
+    """The log with each label's simultaneous events as one, and the observed ticks left out.
+
+    Rows that repeat one incident are one piece of evidence. Counted singly, they would turn any
+    coincidence into an edge. As parents they lose nothing, since a window is just on or off.
+    """
+    ticks, codes, labels = events.ticks, events.codes, len(events.labels)
+    places = 1 + np.flatnonzero((ticks[1:] == ticks[:-1]) & (codes[1:] == codes[:-1]))
+    steps = (events.ends - events.starts).sum() / max(events.step, 1)
+    places = places[np.bincount(codes, minlength=labels)[codes[places]] < _SPARSE * steps]
+    distinct = replace(events, ticks=np.delete(ticks, places), codes=np.delete(codes, places))
+    places = places[ticks[places] > events.starts[np.searchsorted(events.ends, ticks[places])]]
+    return distinct, [ticks[places[codes[places] == label]] for label in range(labels)]
 
 
 def _survey(events: Events, context: bool, pairs: int, max_windows: int) -> Log:

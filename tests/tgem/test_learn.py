@@ -85,6 +85,17 @@ def test_independent_labels_seldom_get_an_edge(clock):
     assert alarms <= binom.isf(1e-3, runs, 0.05)
 
 
+def test_repeated_rows_count_in_the_rates_but_make_no_edge():
+    rng = np.random.default_rng(0)
+    events = pair_log(1, [2], [0.1, 0.5], parent_rate=0.2)
+    copies = rng.geometric(0.3, len(events))
+    repeated = jgem.from_arrays(np.repeat(events.times, copies), np.repeat(events.codes, copies))
+    fit = tgem.learn(repeated)
+    assert pairs(fit) == {(0, 1)}
+    stats = tgem.statistics(fit.model.structure, repeated)
+    np.testing.assert_array_equal(fit.model.counts, stats.counts)
+
+
 def test_unit_origin_and_row_order_do_not_matter():
     rng = np.random.default_rng(1)
     events = pair_log(1, [2], [0.1, 0.5], parent_rate=0.2)
