@@ -155,10 +155,18 @@ def _survey(
 
 def _search_all(survey: Survey, order: list[int], progress: bool) -> list[Outcome]:
     """Search label by label, and then hold every edge to the standard that all labels set."""
-    searches = [Search(survey, child) for child in order]
-    runs = on_all_cores(lambda search: summarise(search, search.run()), searches)
-    outcomes = list(track(runs, len(order), "Learning", progress))
-    pairs = list(zip(searches, outcomes, strict=True))
+
+    def run(searches: list[Search]) -> dict[int, tuple[Search, Outcome]]:
+        runs = on_all_cores(lambda search: summarise(search, search.run()), searches)
+        outcomes = track(runs, len(searches), "Learning", progress)
+        return {pair[0].child: pair for pair in zip(searches, outcomes, strict=True)}
+
+    done = run([Search(survey, child) for child in order])
+    # Where most events follow an order the log is a workflow, and its other labels follow it too.
+    if 2 * sum(search.events for search, _ in done.values() if search.order) > survey.scored.sum():
+        rest = [one.child for one, _ in done.values() if one.may_follow_order and not one.order]
+        done |= run([Search(survey, child, order=True) for child in rest])
+    pairs = list(done.values())
 
     def others(search: Search) -> list[int]:
         return [p for p in np.flatnonzero(search.parents).tolist() if p != search.child]

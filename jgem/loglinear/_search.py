@@ -26,7 +26,6 @@ _LEAST_PAIRED = 4096  # events that a small label's controls are counted for
 _MOST_ORDERED = 32  # the commonest labels, which order terms may name
 # The order of events can mimic a sparse log's edges, so it must explain this much more than they.
 _ORDER_MARGIN = 1.1
-_ORDER_PROMISE = 0.75  # of what edges explain: a rough table must reach it for order to be tried
 
 
 class Survey(NamedTuple):
@@ -49,11 +48,12 @@ class Search:
     """The search for one label's terms.
 
     Attributes:
+        order: Whether the label may have terms in the order of events.
         dispersion: By how much repeated rows inflate the evidence. Prices are that much higher.
         residuals: What the latest screen found for each parent and rung. See `Screen.residuals`.
     """
 
-    def __init__(self, survey: Survey, child: int) -> None:
+    def __init__(self, survey: Survey, child: int, order: bool = False) -> None:
         events = survey.timeline.events
         self.survey, self.child = survey, child
         own = np.flatnonzero((events.codes == child) & survey.scored)
@@ -69,7 +69,7 @@ class Search:
         # Nothing in the log drives an outside input.
         outside = survey.is_input[child]
         self.parents = survey.is_input | ~outside
-        self.activity, self.order = survey.activity and not outside, False
+        self.activity, self.order = survey.activity and not outside, order
         self.may_follow_order = survey.order and not outside
 
     def run(self) -> Exact:
@@ -108,7 +108,8 @@ class Search:
         rates = np.exp(exact.log_rates)[states.path.states]
         if exact.levels is not None:
             rates *= exact.levels.factors[states.sequences]
-        paired = max(self.cases.size, _LEAST_PAIRED)
+        # One control an event holds half the evidence, which finds edges. Order terms are subtler.
+        paired = max(self.cases.size // (1 if self.order else 2), _LEAST_PAIRED)
         ticks, pieces = place_controls(states.path.starts, states.path.lengths, rates, paired)
         order = np.argsort(ticks)  # look-ups in order of time stay in the cache
         ticks, pieces = ticks[order], pieces[order]
@@ -120,6 +121,8 @@ class Search:
         """The first round, which also settles the kinds of context that the label may have."""
         screen = candidates.Screen(sample, self.survey.ladder)
         constant, hints = sample.fit((), np.zeros(0)), self._hints(screen, delayed=False)
+        if self.order:
+            return self._explore(sample, constant, [])
         found = self._explore(sample, constant, hints)
         if self.parents.size in found.families() and candidates.trails_activity(
             sample, self.child, self.survey.horizons
@@ -127,21 +130,12 @@ class Search:
             self.activity = False
             found = self._explore(sample, constant, hints)
         if self.may_follow_order:
-            found = self._try_order(sample, constant, found)
+            price = self.prices.added("order", present=False)
+            gain = found.value - constant.value
+            if candidates.order_gain(sample) - price > _ORDER_MARGIN * gain:
+                self.order = True
+                found = self._explore(sample, constant, [])
         return found if found.terms else self._explore(sample, constant, self._hints(screen, True))
-
-    def _try_order(self, sample: CaseControl, constant: Estimate, found: Estimate) -> Estimate:
-        """Start again from the order of events alone, if that explains clearly more."""
-        price, gain = self.prices.added("order", present=False), found.value - constant.value
-        if candidates.order_gain(sample) - price < _ORDER_PROMISE * gain:
-            return found
-        self.order = True
-        ordered = self._explore(sample, constant, [])
-        floor = constant.value
-        self.order = ordered.score(self.prices) - floor > _ORDER_MARGIN * max(
-            found.score(self.prices) - floor, 0
-        )
-        return ordered if self.order else found
 
     def _resume(self, sample: CaseControl, delayed: bool) -> Estimate:
         """A later round. Delayed effects stand out only once prompt ones are in the controls."""

@@ -202,7 +202,8 @@ class Points:
         self.timeline, self.ticks, self.sequences = timeline, ticks, sequences
         self.floors = events.floors[sequences]
         bounds = np.stack([ticks, self.floors, events.ends[sequences]])
-        self._bounds = jax.device_put(pad(bounds, bucket(ticks.size, least=4096), 0))
+        size = min(bucket(ticks.size, least=least) for least in (4096, 24_576))
+        self._bounds = jax.device_put(pad(bounds, size, 0))
         self._slots: dict[tuple[int, int], np.ndarray] = {}
         self._factors: dict[Factor, np.ndarray] = {}
 
@@ -235,7 +236,8 @@ class Points:
         """The situations, in full."""
         situations = self.timeline.situations
         assert situations is not None
-        return situations.after(Needs(True, True, True), self.ticks - 1, self.sequences)[0]
+        found = situations.after(Needs(True, True, True), self.ticks - 1, self.sequences)[0]
+        return np.asfortranarray(found, np.intp)  # as look-ups by one variable want them
 
     def values(self, terms: Sequence[Term], dtype: type = float) -> Float[np.ndarray, "term time"]:
         """What each term's weight is multiplied by."""
