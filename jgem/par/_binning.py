@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events
-from jgem._host import is_traced, namespace
+from jgem._host import is_traced, namespace, traceable
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem.par._counts import Counts, check_cells
@@ -24,7 +24,8 @@ class Ruler(NamedTuple):
     def bins(self, elapsed: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
         """The bin that holds each tick."""
         xp = namespace(self, elapsed)
-        most, rest = xp.divmod(elapsed, self.whole)
+        most = elapsed // self.whole
+        rest = elapsed - most * self.whole  # NumPy's divmod is several times slower
         fewer = xp.floor((rest + self.slack - most * self.part) / (self.whole + self.part))
         # Rounding in float32 must not push the end of a long bin into the next.
         return most + xp.where(self.part > 0, fewer, 0).astype(most.dtype)
@@ -50,7 +51,7 @@ class Grid(NamedTuple):
 
     def locate(self, sequence: Int[Array, "n"], elapsed: Int[Array, "n"]) -> Int[Array, "n"]:
         """The bin of each time, with a sequence's very end in its last bin."""
-        return self.ruler.bins(elapsed - (elapsed == self.lengths[sequence]))
+        return self.ruler.bins(elapsed - (elapsed == self.lengths.take(sequence)))
 
     def observed(self) -> tuple[Int[np.ndarray, "n"], Int[np.ndarray, "n"]]:
         """The sequence and the number of every observed bin, on the host."""
@@ -85,11 +86,12 @@ def lay_grid(events: Events, width: Float[Array, ""]) -> Grid:
     last_share = xp.where(lengths == ruler.edges(sizes), 1, xp.minimum(share, 1))
     lowest = xp.minimum(ruler.bins(events.floors - starts), 0)
     sequences = xp.minimum(xp.searchsorted(ends, ticks), len(ends) - 1).astype(np.int32)
-    elapsed = xp.minimum(ticks, ends[-1]) - starts[sequences]
+    elapsed = xp.minimum(ticks, ends[-1]) - starts.take(sequences)
     grid = Grid(ruler, lowest, sizes, last_share, lengths, sequences, None, None, events.codes)
     return grid._replace(bins=grid.locate(sequences, elapsed), scored=elapsed > 0)
 
 
+@traceable
 def bin_events(events: Events, width: Any) -> Counts:
     """Count each label's events in bins, as `numpy.histogram` does with edges `start + k width`.
 
@@ -112,10 +114,10 @@ def bin_events(events: Events, width: Any) -> Counts:
     events, width = events.checked().trimmed(), as_width(width)
     grid = lay_grid(events, width)
     sequence, bins = grid.observed()
-    rows = (np.cumsum(grid.sizes) - grid.sizes)[grid.sequences] + grid.bins
+    rows = (np.cumsum(grid.sizes) - grid.sizes).take(grid.sequences) + grid.bins
     values = np.zeros((sequence.size, len(events.labels)), np.int32)
-    seen = grid.bins >= 0
-    np.add.at(values, (rows[seen], grid.codes[seen]), np.int32(1))
+    cells = rows * len(events.labels) + grid.codes
+    np.add.at(values.ravel(), cells[grid.bins >= 0], np.int32(1))
     return Counts(
         values=values,
         exposure=grid.exposure(sequence, bins),

@@ -83,7 +83,8 @@ class Counts:
 
     def for_kernel(self) -> Self:
         """Without names, and padded, so that similar counts share a compilation."""
-        bare = dataclasses.replace(self, labels=(), dated=False)
+        exposure = self.exposure if is_traced(self) else self.exposure.astype(float)
+        bare = dataclasses.replace(self, exposure=exposure, labels=(), dated=False)
         if not is_traced(self) and self.values.max() <= np.iinfo(np.uint8).max:
             bare = dataclasses.replace(bare, values=self.values.astype(np.uint8, copy=False))
         # Time goes as the length, so the sizes lie closer together than powers of two. The last 16

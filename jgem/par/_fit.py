@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from jgem import _model
 from jgem._errors import InputError
 from jgem._host import is_traced, namespace, to_numpy, traceable
+from jgem._mesh.devices import flat
 from jgem._pytree import Array, pytree, static
 from jgem._status import Status, raise_unless_ok
 from jgem.par._counts import Counts, as_counts
@@ -105,7 +106,8 @@ def path(
         np.int32(as_whole(options.get("max_iterations", MAX_ITERATIONS), "max_iterations")),
     )
     nuclear = options.get("norm") == "nuclear"
-    fits = _solve(counts, *as_memory(decay, clip), lags, goal, nuclear, options.get("mesh"))
+    mesh = None if (given := options.get("mesh")) is None else flat(given)
+    fits = _solve(counts, *as_memory(decay, clip), lags, goal, nuclear, mesh)
     if not is_traced(fits):
         raise_unless_ok(fits.status if len(strengths) > 1 else fits.status[0])
     return fits

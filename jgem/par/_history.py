@@ -1,5 +1,6 @@
 """What the model remembers: each node's recent clipped counts, the oldest as a decaying sum."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Real
 
+from jgem._host import namespace
 from jgem._poisson.likelihood import product
 from jgem._poisson.shared import chunk_count
 from jgem._pytree import Array
 from jgem.par._counts import Counts
 
 _BLOCK = 16  # bins whose decayed sums come from one small matrix
+_FORGOTTEN = 2.0**-60  # the share of an effect that is lost in rounding
 
 
 class Dynamics(NamedTuple):
@@ -33,6 +36,12 @@ class Dynamics(NamedTuple):
         """The past's part of the log rates."""
         flat = memory.reshape(*memory.shape[:-2], -1)
         return product(flat, self.weights.reshape(len(self.weights), -1).T)
+
+
+def reach(decay: Float[Array, ""], lags: int) -> Float[Array, ""]:
+    """The bins after which an event's effect is lost in rounding."""
+    xp = namespace(decay)
+    return lags + 1 + math.log(_FORGOTTEN) / xp.log(xp.maximum(decay, _FORGOTTEN))
 
 
 def remember(

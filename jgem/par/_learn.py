@@ -23,6 +23,7 @@ _SCREENING = 3.0  # the most standard errors of penalty under which candidates a
 _UNSEEN = 0.5  # the events that a silent node is expected to have had
 
 
+@traceable
 def learn(
     data: Any,
     *,
@@ -76,7 +77,6 @@ def learn(
     return _learn(counts, decay, clip, as_whole(lags, "lags"), stable, progress)
 
 
-@traceable
 def _learn(
     counts: Counts, decay: float | None, clip: float | None, lags: int, stable: bool, progress: bool
 ) -> Fit:

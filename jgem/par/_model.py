@@ -20,13 +20,12 @@ from jgem.par import _sweep
 from jgem.par._binning import Grid, lay_grid
 from jgem.par._counts import check_cells
 from jgem.par._draw_events import draw_events
-from jgem.par._history import Dynamics
+from jgem.par._history import Dynamics, reach
 from jgem.par._inputs import as_floats, as_memory, as_width, sorted_labels
 
 DECAY, CLIP = 0.25, 6  # the defaults, which are the slides' own examples
 _FADED = 0.05  # an edge's last window ends where its effect has decayed to this share
 _RATES_AT_ONCE = 2**24
-_FORGOTTEN = 2.0**-60  # the share of an effect that is lost in rounding
 
 
 @pytree
@@ -65,9 +64,7 @@ class Model:
     @property
     def memory(self) -> Float[Array, ""]:
         """The lag beyond which an event's effect is lost in rounding."""
-        xp = namespace(self.decay)
-        fading = math.log(_FORGOTTEN) / xp.log(xp.maximum(self.decay, _FORGOTTEN))
-        return (self.lags + 1 + fading) * self.width
+        return reach(self.decay, self.lags) * self.width
 
     def dynamics(self) -> Dynamics:
         """The numbers that the kernels need, in one precision."""
@@ -85,13 +82,13 @@ class Model:
         tail = math.ceil(math.log(_FADED) / math.log(decay)) if decay else 1
         ends = [*range(self.lags), self.lags - 1 + tail]
         windows = tuple((ends[lag] * width, ends[lag + 1] * width) for lag in range(self.lags))
-        reach = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+        quantile = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
         def edge(child: int, parent: int) -> Edge:
             effects = weights[child, parent]
             intervals, evidence, lag = None, None, int(np.abs(effects).argmax())
             if self.errors is not None and self.evidence is not None:
-                margins = reach * np.atleast_1d(self.errors[child, parent])
+                margins = quantile * np.atleast_1d(self.errors[child, parent])
                 lows, highs = (effects - margins).tolist(), (effects + margins).tolist()
                 intervals = tuple(zip(lows, highs, strict=True))
                 each = self.evidence[child, parent]
@@ -115,7 +112,7 @@ class Model:
     ) -> Float[Array, "time label"]:
         """The rates in the bins that hold the times."""
         count, grid = len(sequence), self._grid(events, sequence, elapsed)
-        times = (pad(column, bucket(count, 64), 0) for column in (sequence, elapsed))
+        times = (namespace(each).resize(each, bucket(count, 64)) for each in (sequence, elapsed))
         rates = _sweep.rates(self.dynamics(), grid, self.width, *times)
         return namespace(rates).asarray(rates)[:count]
 
@@ -150,8 +147,6 @@ class Model:
             if history.checked().ends.size != 1:
                 raise InputError("the history must be a single sequence")
             past = self._grid(dataclasses.replace(history, starts=history.ends))
-            oldest = namespace(self, past).maximum(past.lowest, -self.memory / self.width)
-            past = past._replace(lowest=oldest.astype(past.lowest.dtype))
             memory, origin = _sweep.first_memory(dynamics, past), _end_parts(history)
         events = draw_events(key, dynamics, memory, self.width, duration, origin, max_events)
         return dataclasses.replace(events, labels=self.labels, dated=self.dated)

@@ -57,8 +57,6 @@ def unit_penalty(options: Options, nodes: int, lags: int, covariates: int) -> Pe
         raise InputError(f"norm must be one of {NORMS}, not {norm!r}")
     if norm == "nuclear" and (clash := given.keys() & {"factors", "mask", "signs", "mesh"}):
         raise InputError(f"the nuclear norm ties all weights together: it takes no {min(clash)}=")
-    if "mesh" in given and not isinstance(given["mesh"], Mesh):
-        raise InputError(f"mesh must be a jax.sharding.Mesh, not {type(given['mesh']).__name__}")
     if norm != "group" and "groups" in given:
         raise InputError('groups= needs norm="group"')
 

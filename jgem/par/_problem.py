@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
 from jgem._host import kernel, on_all_cores, to_numpy
+from jgem._mesh.devices import AXIS, SPLIT, WHOLE, replicated
 from jgem._poisson import Penalty, Solution
 from jgem._poisson.low_rank import nuclear_norm, solve_low_rank
 from jgem._poisson.many import conclude, finish_paths, start_paths
@@ -61,9 +62,13 @@ class HostProblem:
         if not np.asarray(_largest_margin(self.design, self.responses)) <= tolerance / 2:
             self._prepare(np.float64)
 
+    def sketch(self, goal: Goal, mesh: Mesh | None = None) -> Solution:
+        """Follow the path for every node with cheap steps only, which may leave a few short."""
+        return self._spread(_start, mesh, goal)
+
     def solve(self, goal: Goal, mesh: Mesh | None = None) -> Solution:
-        """Follow the path for every node."""
-        solution = self._spread(_start, mesh, goal)
+        """Follow the path for every node, to the tolerance."""
+        solution = self.sketch(goal, mesh)
         if (solution.status == Status.MAX_ITERATIONS).any():
             if self.design.columns.dtype != np.float64:
                 self._prepare(np.float64)
@@ -148,17 +153,15 @@ def _on_devices(
     """Each device has all that is shared, works on some of the nodes, and gets the whole result."""
     if mesh is None:
         return work(slice(None), *shared)
-    mesh = Mesh(mesh.devices.ravel(), ("node",))
     # The loops' lengths differ from device to device, and no value passes between them.
     solution = jax.shard_map(
         lambda chosen, shared: work(chosen, *shared),
         mesh=mesh,
-        in_specs=(PartitionSpec("node"), PartitionSpec()),
-        out_specs=PartitionSpec(None, "node"),
+        in_specs=(SPLIT, WHOLE),
+        out_specs=PartitionSpec(None, AXIS),
         check_vma=False,
     )(_deal(nodes, mesh.size).ravel(), shared)
-    solution = jax.tree.map(lambda leaf: leaf[:, :nodes], solution)
-    return jax.lax.with_sharding_constraint(solution, NamedSharding(mesh, PartitionSpec()))
+    return replicated(jax.tree.map(lambda leaf: leaf[:, :nodes], solution), mesh)
 
 
 def _deal(nodes: int, hands: int) -> Int[np.ndarray, "hand node"]:

@@ -15,7 +15,7 @@ from jgem._host import bucket
 from jgem._poisson.likelihood import product
 from jgem._pytree import Array
 from jgem.par._binning import Grid
-from jgem.par._history import Dynamics, memories, remember
+from jgem.par._history import Dynamics, memories, reach, remember
 
 T = TypeVar("T")
 
@@ -79,7 +79,7 @@ def rates(
         return jnp.where(inside[:, None], dynamics.drive(chunk.memory)[places * inside], drives)
 
     blank = jnp.zeros((len(rows), len(dynamics.bias)), dynamics.bias.dtype)
-    drives = _fold(dynamics, grid, visit, blank, len(rows) // 8)
+    drives = _fold(dynamics, grid, visit, blank, rows)
     return jnp.exp(dynamics.bias + fading[:, None] * drives) / width
 
 
@@ -92,7 +92,7 @@ def first_memory(dynamics: Dynamics, grid: Grid) -> Float[Array, "node lag"]:
         place = row - chunk.first_row
         return jnp.where((place >= 0) & (place < len(chunk.memory)), chunk.memory[place], memory)
 
-    return _fold(dynamics, grid, visit, dynamics.blank())
+    return _fold(dynamics, grid, visit, dynamics.blank(), row[None])
 
 
 def _score(dynamics: Dynamics, grid: Grid) -> tuple[Array, Array, Array]:
@@ -126,13 +126,23 @@ def _origins(dynamics: Dynamics, grid: Grid) -> Int[Array, "sequence"]:
 
 
 def _fold(
-    dynamics: Dynamics, grid: Grid, visit: Callable[[T, _Chunk], T], initial: T, least_rows: int = 1
+    dynamics: Dynamics,
+    grid: Grid,
+    visit: Callable[[T, _Chunk], T],
+    initial: T,
+    wanted: Int[Array, "time"] | None = None,
 ) -> T:
-    nodes, dtype = dynamics.weights.shape[1], dynamics.weights.dtype
-    # Every chunk looks at every event, so it has about as many cells as there are events.
-    size = bucket(max(_LEAST_CELLS, len(grid.codes)) // nodes, max(least_rows, 16))
+    """Visit the chunks of all rows, or of just enough for the memory at the `wanted` ones."""
+    (_, nodes, lags), dtype = dynamics.weights.shape, dynamics.weights.dtype
     origins = _origins(dynamics, grid)
     ends = origins + _stops(dynamics, grid)
+    start, stop, least_rows = jnp.zeros_like(ends[0]), ends[-1], 16
+    if wanted is not None:
+        lead = jnp.ceil(reach(dynamics.decay, lags)).astype(ends.dtype)
+        start, stop = jnp.maximum(wanted.min() - lead, 0), wanted.max() + 1
+        least_rows = max(len(wanted) // 8, least_rows)
+    # Every chunk looks at every event, so it has about as many cells as there are events.
+    size = bucket(max(_LEAST_CELLS, len(grid.codes)) // nodes, least_rows)
     event_rows = origins[grid.sequences] + grid.bins
 
     def advance(state: tuple[Array, Array, T]) -> tuple[Array, Array, T]:
@@ -149,5 +159,5 @@ def _fold(
         following = remember(memory[-1], counts[-1], dynamics.decay, dynamics.clip)
         return first_row + size, following, visit(result, chunk)
 
-    state = (jnp.zeros_like(ends[0]), dynamics.blank(), initial)
-    return jax.lax.while_loop(lambda state: state[0] < ends[-1], advance, state)[2]
+    state = (start, dynamics.blank(), initial)
+    return jax.lax.while_loop(lambda state: state[0] < stop, advance, state)[2]

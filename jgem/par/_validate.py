@@ -36,7 +36,11 @@ class Choice(NamedTuple):
 def standard_path(
     counts: Counts, decay: float, clip: float, lags: int, lowest: float = 0.0
 ) -> tuple[Float[np.ndarray, "penalty"], Solution]:
-    """Lasso fits from the largest useful penalty down, with penalties in standard errors."""
+    """Lasso fits from the largest useful penalty down, with penalties in standard errors.
+
+    They only rank settings and propose candidates, so a node that is slow to converge is left
+    short. On bursty counts, finishing it would take most of the time.
+    """
     problem = HostProblem(counts, np.float64(decay), np.float64(clip), lags, _TOLERANCE)
     rates, moments = (np.asarray(part, float) for part in problem.responses)
     errors = np.sqrt(rates * np.asarray(problem.design.variance) / counts.scored.sum(dtype=float))
@@ -44,7 +48,7 @@ def standard_path(
     largest = np.max(np.abs(moments[errors > 0]) / errors[errors > 0], initial=0) * (1 + 1e-6)
     penalties = np.minimum(np.maximum(_PENALTIES, lowest), largest)
     goal = Goal(Penalty(errors), penalties, np.float64(_TOLERANCE), np.int32(_MAX_ITERATIONS))
-    return penalties, problem.solve(goal)
+    return penalties, problem.sketch(goal)
 
 
 def choose_settings(
@@ -74,8 +78,10 @@ def choose_settings(
 
     clips, first_clip = ([clip], clip) if clip is not None else _clips(counts)
     decays = _DECAYS if decay is None else (decay,)
-    best = best_of([(each, first_clip) for each in decays], "decay")
-    best = best_of([(best.decay, each) for each in clips], "clip")
+    first = best_of([(each, first_clip) for each in decays], "decay")
+    best = best_of([(first.decay, each) for each in clips], "clip")
+    if best.loss < first.loss - _TIE:  # under a poor clip, the decays were not fairly compared
+        best = best_of([(each, best.clip) for each in decays], "decay")
     # Few bins reach the higher clips, so those tie. The lowest of them extrapolates the least.
     ties = (each for each in tried.values() if each.loss <= best.loss + _TIE)
     best = min((each for each in ties if each.decay == best.decay), key=lambda each: each.clip)

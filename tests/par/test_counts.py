@@ -51,6 +51,12 @@ def test_sequences_are_trials_and_history_is_left_out():
     assert (counts.labels, counts.width) == (("A", "B"), 2)
 
 
+def test_events_that_need_64_bit_ticks_are_binned():
+    events = jgem.from_lists({"A": [0, 1, 2**33, 2**33 + 1]})
+    assert events.wide
+    assert jgem.bin_events(events, 2**32).values.tolist() == [[2], [0], [2]]
+
+
 @pytest.mark.parametrize(
     ("width", "message"), [(0, "positive"), (np.nan, "width"), (1e-15, "narrower"), (2e-4, "limit")]
 )

@@ -1,7 +1,5 @@
-"""Lowering for accelerators, and nodes spread over devices and processes."""
+"""Lowering for accelerators, and nodes spread over devices."""
 
-import re
-import socket
 import subprocess
 import sys
 
@@ -10,18 +8,13 @@ import numpy as np
 import pytest
 
 from jgem import par
+from tests.lowering import assert_lowers
 from tests.par import oracle
 
 WEIGHTS = oracle.network(0, 6)
 COUNTS = oracle.draw(1, WEIGHTS, 460)
 MODEL = par.model(WEIGHTS, -0.5)
 KEY = np.zeros(2, np.uint32)
-
-
-def lowered(function, *arguments):
-    with jax.enable_x64(False):
-        export = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])
-        return export(*arguments).mlir_module()
 
 
 def on_events(key, model):
@@ -46,55 +39,26 @@ TRACEABLE = {
 
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_each_traceable_function_lowers_in_32_bits_with_exact_products(name):
-    text = lowered(*TRACEABLE[name])
-    assert not re.search(r"f64|callback", text)
-    # Lists of axes are always i64, and JAX's own random bits are counted in ui64 on every backend.
-    assert not re.search(r"%\S+ = .*(->|:) tensor<(\d+x)*i64> loc", text)
-    for line in re.findall(r"stablehlo\.dot_general.*", text):
-        assert "precision = [HIGHEST, HIGHEST]" in line
+    assert_lowers(*TRACEABLE[name])
 
 
 ON_A_MESH = """
 import sys
 import jax, numpy as np
-file, processes, rank, port = sys.argv[1], *map(int, sys.argv[2:])
-jax.config.update("jax_num_cpu_devices", 4 // processes)
-if processes > 1:
-    address = f"127.0.0.1:{port}"
-    jax.distributed.initialize(
-        address, processes, rank, coordinator_bind_address=address,
-        cluster_detection_method="deactivate",
-    )
+jax.config.update("jax_num_cpu_devices", 4)
 from jgem import par
 mesh = jax.make_mesh((2, 2), ("x", "y"))
-with np.load(file) as given:
-    counts, factors = given["counts"], given["factors"]
-def fit(counts):
-    return par.fit(counts, 0.01, factors=factors, mesh=mesh).model.weights
-np.save(f"{file}.{rank}.npy", fit(counts) if processes > 1 else jax.jit(fit)(counts))
+with np.load(sys.argv[1]) as given:
+    fit = jax.jit(lambda counts: par.fit(counts, 0.01, factors=given["factors"], mesh=mesh))
+    np.save(sys.argv[2], fit(given["counts"]).model.weights)
 """
 
 
-@pytest.mark.parametrize("processes", [1, 2])
-def test_four_devices_give_the_weights_of_one(processes, tmp_path, pytestconfig):
-    """In one process the fit is under `jit`; in two it is on the host."""
-    file, factors = tmp_path / "problem.npz", np.arange(1.0, 7)[:, None]
-    np.savez(file, counts=COUNTS, factors=factors)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-c", ON_A_MESH, str(file), str(processes)]
-    workers = [
-        subprocess.Popen([*command, str(rank), str(port)], cwd=pytestconfig.rootpath)
-        for rank in range(processes)
-    ]
-    try:
-        expected = par.fit(COUNTS, 0.01, factors=factors).model.weights
-        assert [worker.wait(300) for worker in workers] == [0] * processes
-    finally:
-        for worker in workers:
-            worker.kill()
+def test_four_devices_give_the_weights_of_one_under_jit(tmp_path, pytestconfig):
+    files, factors = (tmp_path / "problem.npz", tmp_path / "fit.npy"), np.arange(1.0, 7)[:, None]
+    np.savez(files[0], counts=COUNTS, factors=factors)
+    subprocess.run([sys.executable, "-c", ON_A_MESH, *files], cwd=pytestconfig.rootpath, check=True)
+    weights, expected = np.load(files[1]), par.fit(COUNTS, 0.01, factors=factors).model.weights
     assert expected.any(axis=1).sum() > 3
-    for rank in range(processes):
-        weights = np.load(f"{file}.{rank}.npy")
-        np.testing.assert_array_equal(weights == 0, expected == 0)
-        np.testing.assert_allclose(weights, expected, atol=5e-6)
+    np.testing.assert_array_equal(weights == 0, expected == 0)
+    np.testing.assert_allclose(weights, expected, atol=5e-6)

@@ -109,11 +109,17 @@ def test_the_width_resolves_the_delay_in_any_unit(delay):
     assert choose_width(followers(delay, 1000)) == pytest.approx(1000 * width)
 
 
-def test_events_are_binned_and_keep_their_names():
-    fit = par.learn(followers(1.0))
-    edge = jgem.edges(fit)[0]
-    assert (edge.parent, edge.child, edge.effect > 0) == ("A", "B", True)
-    assert f"bins of {fit.model.width:g}" in repr(fit)
+def test_events_with_64_bit_ticks_are_binned_and_keep_their_names():
+    width, names = 2**22, list("ABCDEF")
+    trains = [np.repeat(np.arange(STEPS) * width + 1, column) for column in COUNTS.T]
+    log = dict(zip(names, trains, strict=True))
+    events = jgem.from_lists(log, start=0, end=STEPS * width, resolution=1)
+    assert events.wide
+    fit = par.learn(events, width=width, decay=0.25, clip=6)
+    expected = par.learn(COUNTS, decay=0.25, clip=6).model.weights
+    np.testing.assert_allclose(fit.model.weights, expected, atol=1e-6)
+    assert fit.model.labels == tuple(names)
+    assert f"bins of {width:g}" in repr(fit)
 
 
 @pytest.mark.parametrize(
