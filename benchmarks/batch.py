@@ -2,8 +2,8 @@
 
     python -m benchmarks.batch [--streams 1000] [--labels 5] [--events 2000]
 
-JAX runs one computation on one CPU core. For the row of `jgem.vmap_on`, give it a device a core
-with JAX_NUM_CPU_DEVICES.
+A batch of searches uses one core of a CPU device. For the row of `jgem.vmap_on`, set
+JAX_NUM_CPU_DEVICES to the number of cores.
 """
 
 import argparse
