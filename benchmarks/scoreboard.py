@@ -30,11 +30,11 @@ PUBLISHED_TAXI = {"RMTPP": 0.346, "Transformer Hawkes": 0.372, "NHP": 0.514, "S2
 Pair = tuple[str, str]
 
 
-def timed_fit(model: str, events: jgem.Events) -> tuple[jgem.Fit, float]:
-    """Learn a model with its defaults."""
-    began = time.perf_counter()
+def timed_fit(model: str, events: jgem.Events) -> tuple[jgem.Fit, tuple[float, float]]:
+    """Learn a model with its defaults, in so many seconds of CPU time and on the clock."""
+    cpu, wall = time.process_time(), time.perf_counter()
     fit = getattr(jgem, model).learn(events)
-    return fit, time.perf_counter() - began
+    return fit, (time.process_time() - cpu, time.perf_counter() - wall)
 
 
 def edge_scores(ranked: Sequence[Pair], true: set[Pair]) -> tuple[int, float, float, float, float]:
@@ -54,9 +54,9 @@ def graph_rows(folder: Path, models: Sequence[str], held_out: bool) -> Iterator[
     true = {(parent, child) for parent, child in true if parent != child}
     names = list(map(str, events.labels))
     every = [(parent, child) for parent in names for child in names if parent != child]
-    yield "every edge", *edge_scores(every, true)[:4], len(true) / len(every), None, None
+    yield "every edge", *edge_scores(every, true)[:4], len(true) / len(every), None, None, None
     peer, published = PUBLISHED_F1[folder.name]
-    yield f"{peer} (published)", None, None, None, published, None, None, None
+    yield f"{peer} (published)", None, None, None, published, *[None] * 4
     for model in models:
         try:
             fit, seconds = timed_fit(model, events)
@@ -69,7 +69,7 @@ def graph_rows(folder: Path, models: Sequence[str], held_out: bool) -> Iterator[
             continue
         edges = [edge for edge in jgem.edges(fit) if edge.parent != edge.child]
         ranked = [(str(edge.parent), str(edge.child)) for edge in edges]
-        yield model, *edge_scores(ranked, true), gain, seconds
+        yield model, *edge_scores(ranked, true), gain, *seconds
 
 
 def taxi_rows(folder: Path, models: Sequence[str]) -> Iterator[tuple]:
@@ -78,10 +78,10 @@ def taxi_rows(folder: Path, models: Sequence[str]) -> Iterator[tuple]:
         jgem.read_events(folder / f"{part}.csv.gz") for part in ("train", "dev", "test")
     )
     for peer, published in PUBLISHED_TAXI.items():
-        yield f"{peer} (published)", None, published, None
+        yield f"{peer} (published)", None, published, None, None
     for model in models:
         fit, seconds = timed_fit(model, train)
-        yield model, *(jgem.score(fit, part).per_event for part in held_out), seconds
+        yield model, *(jgem.score(fit, part).per_event for part in held_out), *seconds
 
 
 def rhythm_rows(models: Sequence[str]) -> Iterator[tuple]:
@@ -96,7 +96,7 @@ def rhythm_rows(models: Sequence[str]) -> Iterator[tuple]:
                 len(planted),
                 min(len(pairs & planted) for pairs in found),
                 false,
-                fits[-1][1],
+                *fits[-1][1],
             )
 
 
@@ -111,7 +111,11 @@ def main(data: Path, sets: Sequence[str], models: Sequence[str], held_out: bool)
         else:
             header = ["edges", "precision", "recall", "F1", "avg. precision", "held-out gain"]
             rows = graph_rows(data / name, models, held_out)
-        print(Table(["model", *header, "seconds"], list(rows), name), end="\n\n")
+        print(
+            Table(["model", *header, "CPU seconds", "seconds"], list(rows), name),
+            end="\n\n",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

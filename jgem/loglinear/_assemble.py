@@ -15,6 +15,7 @@ from jgem.loglinear._fit import Fit
 from jgem.loglinear._model import Model
 from jgem.loglinear._search import Search, Survey
 from jgem.loglinear._selection import Estimate
+from jgem.loglinear._sequences import longest_silences
 from jgem.loglinear._structure import Structure
 from jgem.loglinear._terms import Product, Window, factors_of
 
@@ -107,6 +108,7 @@ def assemble(survey: Survey, bins: Bins | None, outcomes: list[Outcome]) -> Fit:
         levels=levels,
         covariance=covariance,
         evidence=evidence,
+        silences=None if levels is None else longest_silences(events),
         sequences=() if levels is None else sequences,
         inputs=tuple(label for label, at in zip(events.labels, survey.is_input, strict=True) if at),
         dated=events.dated,

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 from jgem._events.events import Events, never
 from jgem._host import namespace
 from jgem._pytree import Array, pytree
+from jgem.loglinear._sequences import stage_anchors
 
 DAY, WEEK = 86_400, 7 * 86_400
 RAMP = 4  # the bins, of half an octave each, over which a factor of a lag fades
@@ -58,11 +59,14 @@ class Bins:
         lags: The increasing ends of the bins of `AGE` and `GAP`.
         stages: The increasing ends of the bins of `STAGE`.
         slots: The number of equal bins in a day, or 0 if the clock plays no part.
+        origin: The time from which `STAGE` counts in every sequence, as `split_origins` writes it.
+            If None, it counts from each sequence's beginning, history included.
     """
 
     lags: Float[Array, "lag"]
     stages: Float[Array, "stage"]
     slots: Int[Array, ""]
+    origin: Float[Array, "part 1"] | None = None
 
 
 @pytree
@@ -184,6 +188,7 @@ class Situations(NamedTuple):
     """The situation at any time in a log. Build it with `of`."""
 
     dial: Dial
+    anchors: Int[Array, "sequence"]  # from which `STAGE` counts
     floors: Int[Array, "sequence"]
     ends: Int[Array, "sequence"]
     ticks: Int[Array, "place"]  # the events, between one at `-never` and one at `never`
@@ -202,7 +207,8 @@ class Situations(NamedTuple):
         codes = xp.pad(events.codes, 1, constant_values=none)
         starts = xp.where(codes != xp.roll(codes, 1), xp.arange(codes.size, dtype=np.int32), 0)
         starts = np.maximum.accumulate(starts) if xp is np else lax.cummax(starts)
-        return Situations(Dial.of(bins, events), events.floors, events.ends, ticks, codes, starts)
+        dial, anchors = Dial.of(bins, events), stage_anchors(bins.origin, events)
+        return Situations(dial, anchors, events.floors, events.ends, ticks, codes, starts)
 
     def after(
         self, needs: Needs, now: Int[Array, "time"], sequence: Int[Array, "time"]
@@ -215,6 +221,7 @@ class Situations(NamedTuple):
         places = xp.stack([latest, xp.maximum(xp.take(self.run_starts, latest) - 1, 0)])
         places = xp.where(xp.take(self.ticks, places) > floors[None], places, 0)
         recent = Recent(*xp.take(self.codes, places), *xp.take(self.ticks, places))
-        situations, left = self.dial.read(needs, now, sequence, now - floors, recent)
+        elapsed = now - xp.take(self.anchors, sequence)
+        situations, left = self.dial.read(needs, now, sequence, elapsed, recent)
         to_event = xp.take(self.ticks, latest + 1, mode="clip") - now
         return situations, xp.where(needs.order, xp.minimum(left, to_event), left)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from datetime import timedelta
 
 import numpy as np
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
+from jgem._events.times import as_fraction
 from jgem._host import full_precision, is_traced, on_all_cores
 from jgem._progress import track
 from jgem._status import raise_unless_ok
@@ -16,11 +18,12 @@ from jgem.loglinear._context import DAY, WEEK, Bins, Variable
 from jgem.loglinear._fit import Fit
 from jgem.loglinear._inflation import Inflation
 from jgem.loglinear._search import Search, Survey
+from jgem.loglinear._sequences import shared_origin, stage_anchors
 from jgem.loglinear._timeline import Timeline
 
 _RUNGS_AN_OCTAVE = 4
 _REPEATS = 32  # times that the longest lag fits into a typical sequence,
-_GAPS = 4  # unless it would then hold fewer events of the average label than this
+_GAPS = 2  # unless it would then hold fewer events of its parent than this
 _STAGES = 48
 _SLOTS_A_DAY = (96, 48, 24, 12, 8, 6, 4, 2, 1)
 _MOST_SLOTS = 2**18  # over the whole log
@@ -34,7 +37,7 @@ def learn(
     events: Events,
     *,
     inputs: Iterable[Label] = (),
-    horizon: float | None = None,
+    horizon: float | timedelta | None = None,
     context: bool = True,
     progress: bool = True,
 ) -> Fit:
@@ -46,8 +49,8 @@ def learn(
 
     Args:
         events: The log.
-        inputs: Labels that come from outside, such as a stimulus or a deployment. No other label
-            may drive them, and their effects count as context.
+        inputs: Labels that come from outside, such as a stimulus or a deployment. Only other
+            inputs may drive them, and their effects count as context.
         horizon: The longest lag to look at. By default it follows from the length of the log.
         context: Whether to allow for the clock, the time since a sequence began, differences
             between sequences, overall activity, and the order of events.
@@ -76,21 +79,33 @@ def learn(
         sizes = np.bincount(events.codes, minlength=is_input.size)
         ladder = Ladder.of(events, sizes)
         bins = _bins(events, ladder) if context else None
-        survey = _survey(events, ladder, _longest_lag(events, ladder, horizon), bins, is_input)
+        survey = _survey(
+            events, ladder, _longest_lags(events, ladder, sizes, horizon), bins, is_input
+        )
         # The busiest labels go first, so that no core is left with one of them at the end.
         order = np.argsort(-sizes, kind="stable")
         done = _search_all(survey, order.tolist(), progress)
     return assemble(survey, bins, [done[place] for place in np.argsort(order)])
 
 
-def _longest_lag(events: Events, ladder: Ladder, horizon: float | None) -> int:
-    if horizon is None:
-        # A window that covers much of a long sequence stands for its level or its trend.
-        lengths = (events.ends - events.starts).astype(float)
-        typical, gap = lengths @ lengths / lengths.sum(), lengths.sum() / len(events)
-        longest = max(typical / _REPEATS, _GAPS * gap * len(events.labels), ladder.rungs[-1])
-        return int(ladder.rungs[ladder.rungs <= longest][0])
-    if not 0 < horizon < math.inf:
+def _longest_lags(
+    events: Events, ladder: Ladder, sizes: np.ndarray, horizon: float | timedelta | None
+) -> list[int]:
+    """The longest lag on each label, and then on any label."""
+    if horizon is not None:
+        return [_as_lag(events, ladder, float(as_fraction(horizon, "horizon")))] * (sizes.size + 1)
+    # A long window on a common label is on whenever its sequence is busy, and stands for that.
+    lengths = (events.ends - events.starts).astype(float)
+    gaps = lengths.sum() / np.maximum(np.append(sizes, sizes.sum()), 1)
+    longest = np.maximum(_GAPS * gaps, lengths @ lengths / lengths.sum() / _REPEATS)
+    return [
+        int(ladder.rungs.max(where=ladder.rungs <= lag, initial=ladder.rungs[-1]))
+        for lag in longest
+    ]
+
+
+def _as_lag(events: Events, ladder: Ladder, horizon: float) -> int:
+    if horizon <= 0:
         raise InputError(f"horizon must be positive and finite, not {horizon!r}")
     step = max(int(events.step), 1)
     top = min(int(events.to_ticks(horizon)), int(events.ends[-1])) // step * step
@@ -108,7 +123,9 @@ def _bins(events: Events, ladder: Ladder) -> Bins:
     lags = lags[min(np.searchsorted(lags, shortest), lags.size - 1) :]
 
     ticks = events.ticks[thinned]
-    elapsed = ticks - events.floors[np.searchsorted(events.ends, ticks)]
+    origin = shared_origin(events)
+    elapsed = ticks - stage_anchors(origin, events)[np.searchsorted(events.ends, ticks)]
+    elapsed = np.maximum(elapsed, 0)
     stages = np.unique(np.quantile(elapsed, np.arange(1, _STAGES) / _STAGES, method="lower"))
 
     step = events.resolution or 0
@@ -119,11 +136,11 @@ def _bins(events: Events, ladder: Ladder) -> Bins:
         and (not step or math.isclose(round(DAY / slots / step) * step, DAY / slots))
     )
     slots = next(fitting, 0) if events.dated else 0
-    return Bins(lags * events.tick, stages * events.tick, np.int32(slots))
+    return Bins(lags * events.tick, stages * events.tick, np.int32(slots), origin)
 
 
 def _survey(
-    events: Events, ladder: Ladder, top: int, bins: Bins | None, is_input: np.ndarray
+    events: Events, ladder: Ladder, tops: list[int], bins: Bins | None, is_input: np.ndarray
 ) -> Survey:
     labels, timetable = len(events.labels), []
     if bins is not None:
@@ -137,11 +154,11 @@ def _survey(
     gaps = np.diff(events.ticks)
     shortest = gaps.min(where=gaps > 0, initial=ladder.rungs[0])
     octaves = ladder.rungs[::_RUNGS_AN_OCTAVE].tolist()
-    horizons = [rung for rung in octaves if shortest <= rung <= top]
+    horizons = [rung for rung in octaves if shortest <= rung <= max(tops)]
     return Survey(
         timeline=Timeline(events, bins, any_label=activity),
         ladder=ladder,
-        top=top,
+        tops=tops,
         horizons=horizons,
         sequences=events.sequence_codes,
         scored=events.scored,

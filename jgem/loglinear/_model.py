@@ -21,6 +21,7 @@ from jgem._windows.stretches import whole_sequences
 from jgem.loglinear._context import Context, Dial, Needs, Recent, Situations, term_values
 from jgem.loglinear._likelihood import Log, Parameters, Shape, label_log_likelihood
 from jgem.loglinear._report import ContextTerm, context_terms, window_edges
+from jgem.loglinear._sequences import breaks_silence, stage_anchors
 from jgem.loglinear._structure import Graph, Structure, as_structure, window_values, with_any_label
 from jgem.loglinear._timeline import States, Timeline
 
@@ -40,6 +41,8 @@ class Model:
         levels: How much higher the log rate is in each of `sequences`. In others it is 0.
         covariance: The covariance of `weights`, if the model was fitted.
         evidence: The log-likelihood lost without each window's edge, if that was measured.
+        silences: For each of `sequences`, a span without events. A log with an event in one has
+            other sequences under the same names, and gets no levels.
         sequences: The names, or else the positions, of the sequences that have `levels`.
         inputs: The labels that come from outside. Their windows are context, not edges.
         dated: Whether it was fitted to dates, so that its unit is the second.
@@ -53,6 +56,7 @@ class Model:
     levels: Float[Array, "label sequence"] | None = None
     covariance: Float[Array, "label window window"] | None = None
     evidence: Float[Array, "label window"] | None = None
+    silences: Float[Array, "2 part sequence"] | None = None
     sequences: tuple[Label, ...] = static(default=())
     inputs: tuple[Label, ...] = static(default=())
     dated: bool = static(default=False)
@@ -127,7 +131,11 @@ class Model:
     ) -> Events:
         """Draw one sequence of events. With dates and no history, it starts at the Unix epoch."""
         structure = self.structure
-        elapsed = 0.0 if history is None else history.ends[0] * history.tick
+        origin = self.context and self.context.bins.origin
+        if history is not None:
+            elapsed = (history.ends - stage_anchors(origin, history))[0] * history.tick
+        else:
+            elapsed = 0.0 if origin is None else -origin.astype(float).sum()
         rule = jax.tree_util.Partial(
             _rule, self._on(history), structure.clips, structure.damped, self.context, elapsed
         )
@@ -151,7 +159,11 @@ class Model:
             # Unnamed sequences are taken for the training ones only if they are as many.
             names = events.sequences or range(count if count == len(known) else 0)
             places = np.array([known.get(str(name), -1) for name in names], int)
-            levels = pad(self.levels, len(known) + 1, 0)[:, pad(places, count, -1)]
+            places = pad(places, count, -1)
+            levels = pad(self.levels, len(known) + 1, 0)[:, places]
+            if self.silences is not None:
+                broken = breaks_silence(self.silences[..., places], events) & (places >= 0)
+                levels = namespace(levels, broken).where(broken.any(), 0, levels)
         context = np.zeros((labels, 0)) if self.context is None else self.context.weights
         ceilings = np.full(labels, np.inf) if self.ceilings is None else self.ceilings
         return Parameters(self.biases, self.weights, context, ceilings, levels)

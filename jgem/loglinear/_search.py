@@ -33,7 +33,7 @@ class Survey(NamedTuple):
 
     timeline: Timeline
     ladder: Ladder
-    top: int  # the longest lag, in ticks
+    tops: list[int]  # the longest lag, in ticks, on each label and then on any label
     horizons: list[int]  # the ladder's octaves
     sequences: Int[np.ndarray, "event"]
     scored: Bool[np.ndarray, "event"]
@@ -42,6 +42,10 @@ class Survey(NamedTuple):
     activity: bool
     order: bool
     levels: bool
+
+    def horizons_on(self, parent: int) -> list[int]:
+        """The octaves that a window on a parent may reach."""
+        return [horizon for horizon in self.horizons if horizon <= self.tops[parent]]
 
 
 class Search:
@@ -125,7 +129,7 @@ class Search:
             return self._explore(sample, constant, [])
         found = self._explore(sample, constant, hints)
         if self.parents.size in found.families() and candidates.trails_activity(
-            sample, self.child, self.survey.horizons
+            sample, self.child, self.survey.horizons_on(self.parents.size)
         ):
             self.activity = False
             found = self._explore(sample, constant, hints)
@@ -163,7 +167,7 @@ class Search:
                 estimate = sample.fit((*estimate.terms, *new), start)
                 estimate = prune(estimate, sample.fit, prices, kept)
                 tried.update(new)
-            moved = move_ends(sample, estimate, self.survey.top, fixed, fitted.terms, prices.term)
+            moved = move_ends(sample, estimate, self.survey.tops, fixed, fitted.terms, prices.term)
             fixed.update(set(moved) & set(estimate.terms))
             if moved != estimate.terms:
                 estimate = prune(sample.fit(moved, estimate.weights), sample.fit, prices, kept)
@@ -173,17 +177,18 @@ class Search:
 
     def _hints(self, screen: candidates.Screen, delayed: bool) -> list[Window]:
         self.residuals = screen.residuals() / self.dispersion
-        return screen.hints(self.parents, self.survey.top, self.prices.term / 2, delayed)
+        return screen.hints(self.parents, self.survey.tops, self.prices.term / 2, delayed)
 
     def _offers(self, sample: CaseControl, estimate: Estimate, hints: list[Window]) -> list[Term]:
         survey, terms = self.survey, estimate.terms
         situations = survey.timeline.situations
         offers: list[Term] = [*hints, *candidates.related_windows(terms, hints)]
-        offers += candidates.halves_and_extensions(terms, survey.ladder.step, survey.top)
+        offers += candidates.halves_and_extensions(terms, survey.ladder.step, survey.tops)
         if self.child in {family_of(term) for term in (*terms, *hints)}:
-            offers += candidates.burst_windows(self.child, survey.horizons, terms)
+            offers += candidates.burst_windows(self.child, survey.horizons_on(self.child), terms)
         if self.activity and (hints or not self.order):
-            offers += candidates.burst_windows(self.parents.size, survey.horizons, terms)
+            any_label = self.parents.size
+            offers += candidates.burst_windows(any_label, survey.horizons_on(any_label), terms)
         if situations is not None:
             slots = int(situations.dial.slots)
             offers += candidates.timetable_terms(sample, estimate, survey.timetable, slots)

@@ -18,40 +18,11 @@ from jgem._windows.locate import take
 from jgem._windows.rows import Ends, Rows
 from jgem._windows.stretches import Stretches, make_stretches
 from jgem.loglinear._context import Bins, Needs, Situations, Variable, term_values
+from jgem.loglinear._hashes import group, multipliers
 from jgem.loglinear._structure import window_values, with_any_label
 from jgem.loglinear._terms import Factor, Product, Term, Window, factors_of, needs_of
 
 _RUN = 64  # slots of the clock that are found one after another
-
-
-def _multipliers(size: int) -> UInt64[np.ndarray, "size"]:
-    """Random odd numbers. A sum of small integers times these is a 64-bit hash of the integers."""
-    return np.random.default_rng(size).integers(2**64, size=size, dtype=np.uint64) | np.uint64(1)
-
-
-def group(keys: UInt64[np.ndarray, "item"]) -> tuple[np.ndarray, np.ndarray]:
-    """Number items so that equal numbers mean equal hashes, and name one item of each number.
-
-    A table without probing does it, many times faster than a sort. Items that lose their cell to
-    another hash go round again.
-    """
-    items = np.arange(keys.size, dtype=np.int32)
-    leaders, waiting = items.copy(), items
-    mixer = _multipliers(1)[0]
-    while waiting.size:
-        bits = waiting.size.bit_length()
-        keys = keys * mixer
-        cells = (keys >> np.uint64(64 - bits)).astype(np.intp)
-        table = np.empty(1 << bits, np.int32)
-        table[cells] = items[: waiting.size]
-        winners = table[cells]
-        leaders[waiting] = waiting[winners]
-        lost = np.flatnonzero(keys[winners] != keys)
-        waiting, keys = waiting[lost], keys[lost]
-    chosen = np.flatnonzero(leaders == items)
-    numbers = np.empty(items.size, np.int32)
-    numbers[chosen] = items[: chosen.size]
-    return numbers[leaders], chosen
 
 
 class Cuts(NamedTuple):
@@ -142,7 +113,7 @@ class Timeline:
         while now.size:
             values, left = situations.after(needs, now, sequence)
             until = now + np.minimum(left, stop - now)
-            keys = values.astype(np.uint64) @ _multipliers(values.shape[1])
+            keys = values.astype(np.uint64) @ multipliers(values.shape[1])
             pieces.append((now, until, sequence, keys))
             going = until < stop
             now, sequence, stop = until[going], sequence[going], stop[going]
@@ -175,7 +146,7 @@ def _plan(windows: list[Window], events: Events) -> tuple[Ends, _Hashing]:
     ]
     size = bucket(len(table), least=ends.lags.size)
     columns = pad(np.array(table, np.int32).reshape(-1, 3).T, size, 0)
-    return ends, jax.device_put(_Hashing(*columns, _multipliers(size)))
+    return ends, jax.device_put(_Hashing(*columns, multipliers(size)))
 
 
 @kernel()

@@ -4,6 +4,7 @@ import numpy as np
 
 import jgem
 from jgem import loglinear
+from jgem._events.events import split_origins
 from jgem._windows.windows import UNUSED, Windows
 from jgem.loglinear._context import Bins, Context, Variable
 from tests.loglinear.oracle import HOUR
@@ -48,7 +49,8 @@ def full_model(seed):
         [[(Variable.WAVE, 1, 1), _ALWAYS], [(Variable.SLOT, 3, 7), (Variable.WEEKDAY, 0, 2)]],
         [[(Variable.BEFORE, 0, 1), _ALWAYS], [(Variable.LAST, 2, 3), (Variable.GAP, 0, 2)]],
     ]
-    bins = Bins(HOUR * np.array([1.0, 2, 3, 5]), HOUR * np.array([4.0, 30, 70]), np.int32(12))
+    ages, stages = HOUR * np.array([1.0, 2, 3, 5]), HOUR * np.array([4.0, 30, 70])
+    bins = Bins(ages, stages, np.int32(12), split_origins([START]))
     lags = Windows(parents, lo * float(HOUR), hi * float(HOUR))
     return loglinear.Model(
         loglinear.Structure(lags, clips, damped.astype(bool), LABELS),
@@ -57,6 +59,7 @@ def full_model(seed):
         context=Context(bins, np.array(factors, np.int32), rng.normal(0, 0.8, (3, 2))),
         ceilings=np.full(3, np.log(0.6 / HOUR)),
         levels=rng.normal(0, 0.3, (3, 2)),
+        silences=np.stack([split_origins([END + lag] * 2) for lag in (HOUR, 2 * HOUR)]),
         sequences=SEQUENCES,
         dated=True,
     )

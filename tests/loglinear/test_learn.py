@@ -1,5 +1,6 @@
 """What `learn` finds in logs whose truth is known, and what it must not find."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -115,8 +116,15 @@ def trials(rng, sizes, times):
 def test_sequences_that_differ_in_level_give_no_edges():
     rng = np.random.default_rng(0)
     sizes = rng.poisson(np.geomspace(30, 600, 30))
-    fit = loglinear.learn(trials(rng, sizes, rng.integers(1, 1001, sizes.sum())))
+    events = trials(rng, sizes, rng.integers(1, 1001, sizes.sum()))
+    fit = loglinear.learn(events)
     assert (pairs(fit), kinds(fit)) == (set(), {"sequence level"})
+    # Levels serve these sequences and their futures, but not others with the same numbers.
+    flat = dataclasses.replace(fit.model, levels=0 * fit.model.levels)
+    for known in (events, jgem.split(events)[1]):
+        assert jgem.log_likelihood(fit, known) > jgem.log_likelihood(flat, known)
+    others = trials(rng, sizes[::-1], rng.integers(1, 1001, sizes.sum()))
+    assert jgem.log_likelihood(fit, others) == jgem.log_likelihood(flat, others)
 
 
 def test_a_response_at_the_start_of_each_trial_gives_no_edges():
@@ -125,6 +133,20 @@ def test_a_response_at_the_start_of_each_trial_gives_no_edges():
     ends = rng.choice([100, 1000], sizes.sum(), p=[0.3, 0.7])
     fit = loglinear.learn(trials(rng, sizes, rng.integers(1, ends + 1)))
     assert (pairs(fit), kinds(fit)) == (set(), {"time since the start"})
+
+
+@pytest.mark.parametrize("window", [{}, {"start": 0, "end": 2000}])
+def test_trials_are_aligned_on_their_own_clock_whenever_their_first_events_fall(window):
+    rng = np.random.default_rng(0)
+    times = np.append(rng.integers(-1000, 2000, 4000), rng.integers(500, 600, 2000))
+    codes, sequences = rng.integers([[4], [300]], size=(2, times.size))
+    events = log_of(times, codes, sequences, **window)
+    fit = loglinear.learn(events)
+    assert (pairs(fit), kinds(fit)) == (set(), {"time since the start"})
+    parts = [jgem.log_likelihood(fit, part) for part in jgem.split(events)]
+    assert sum(parts) == pytest.approx(jgem.log_likelihood(fit, events))
+    drawn = np.concatenate([jgem.simulate(key, fit, 2000).times for key in range(40)])
+    assert np.mean((drawn > 500) & (drawn <= 600)) > 0.3  # 46% in truth, and 5% if misaligned
 
 
 def test_a_cycle_of_labels_is_put_down_to_their_order():
