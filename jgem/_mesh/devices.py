@@ -1,6 +1,7 @@
 """A mesh as one row of devices, and the ways of values onto it and off it."""
 
 import json
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
@@ -26,6 +27,11 @@ def flat(mesh: Mesh) -> Mesh:
 def replicated(tree: T, mesh: Mesh) -> T:
     """Give every device the whole of a traced result, so that every process can read it."""
     return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, WHOLE))
+
+
+def within(mesh: Mesh) -> AbstractContextManager:
+    """Trace on this mesh, whatever the caller has chosen with `jax.set_mesh`."""
+    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
 def from_local(rows: np.ndarray, mesh: Mesh) -> jax.Array:

@@ -1,14 +1,15 @@
 """One log in shares, one on each device, and the sums that join what the devices count."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import jax
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
+from jgem._errors import InputError
 from jgem._events.events import Events, Label
-from jgem._mesh.devices import AXIS, SPLIT, WHOLE
+from jgem._mesh.devices import AXIS, SPLIT, WHOLE, within
 from jgem._pytree import Array, pytree, static
 
 T = TypeVar("T")
@@ -50,6 +51,10 @@ class Shards:
     def step(self) -> Int[Array, ""]:
         """The first share's ticks in a step of the clock."""
         return self.shares.step[0]
+
+    def checked(self) -> NoReturn:
+        """Refuse, in place of `Events.checked`, the functions that need a log in one piece."""
+        raise InputError("shards are only for tgem's statistics, fit, bic and searches")
 
     def remembers(self, lag: Float[Array, ""]) -> Bool[Array, ""]:
         """Whether windows up to this lag see all that they would in the whole log."""
@@ -95,6 +100,7 @@ def _on_devices(log: Shards, shared: tuple, work: Callable[..., T], options: tup
         return work(events, Pool(events.tick, AXIS), *shared, **dict(options))
 
     # The check of what varies between devices would need every loop's carry marked as varying.
-    return jax.shard_map(
-        on_one, mesh=log.mesh, in_specs=(SPLIT, WHOLE), out_specs=WHOLE, check_vma=False
-    )(log.shares, shared)
+    with within(log.mesh):
+        return jax.shard_map(
+            on_one, mesh=log.mesh, in_specs=(SPLIT, WHOLE), out_specs=WHOLE, check_vma=False
+        )(log.shares, shared)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 
 from jgem._errors import InputError
 from jgem._events.events import Events, never
@@ -16,7 +16,16 @@ from jgem._events.names import sorted_names
 from jgem._events.split import blocks, take
 from jgem._host import full_precision, is_traced, to_numpy
 from jgem._mesh.blocks import check_blocks
-from jgem._mesh.devices import SPLIT, exchange, flat, from_each_process, from_local, replicated
+from jgem._mesh.devices import (
+    SPLIT,
+    WHOLE,
+    exchange,
+    flat,
+    from_each_process,
+    from_local,
+    replicated,
+    within,
+)
 from jgem._mesh.shards import Shards
 from jgem._verbs.batch import batch_size, stack_as
 from jgem._verbs.inputs import as_duration, as_events
@@ -42,13 +51,23 @@ def vmap_on(mesh: Mesh, function: Callable[..., T]) -> Callable[..., T]:
         jax.vmap(function), mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False
     )
 
-    @jax.jit
+    @jax.jit(static_argnums=0)
+    def compiled(size: int, batches: tuple) -> T:
+        with within(mesh):
+            if spare := -size % mesh.size:
+                items = np.minimum(np.arange(size + spare, dtype=np.int32), size - 1)
+                batches = jax.tree.map(lambda leaf: jnp.asarray(leaf)[items], batches)
+            return replicated(jax.tree.map(lambda leaf: leaf[:size], on_devices(*batches)), mesh)
+
+    def moved(leaf: Any) -> Any:
+        """An array that lies on the caller's own mesh has that mesh in its type."""
+        if not isinstance(getattr(leaf, "sharding", None), NamedSharding):
+            return leaf
+        return jax.device_put(leaf, NamedSharding(mesh, WHOLE if len(leaf) % mesh.size else SPLIT))
+
     @functools.wraps(function)
     def mapped(*batches: Any) -> T:
-        size = batch_size(batches, "vmap_on")
-        items = np.minimum(np.arange(size + -size % mesh.size, dtype=np.int32), size - 1)
-        results = on_devices(*jax.tree.map(lambda leaf: jnp.asarray(leaf)[items], batches))
-        return replicated(jax.tree.map(lambda leaf: leaf[:size], results), mesh)
+        return compiled(batch_size(batches, "vmap_on"), jax.tree.map(moved, batches))
 
     return mapped
 

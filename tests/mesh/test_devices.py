@@ -30,8 +30,13 @@ def test_a_search_under_jit_equals_that_on_one_device(rows, found):
 
 
 def test_blocks_of_time_and_whole_sequences_give_the_fit_of_one_device(rows, found):
-    assert_same_fit(found["fit"], tgem.fit(CHAIN.structure, cases.block(rows)))
+    assert_same_fit(found["in context"][0], tgem.fit(CHAIN.structure, cases.block(rows)))
     assert_same_fit(found["trials"], tgem.fit(CHAIN.structure, cases.trials(rows)))
+
+
+def test_a_batch_may_lie_on_the_callers_own_mesh(found):
+    assert found["placed"].tolist() == list(range(1, 9))
+    assert found["in context"][1].tolist() == list(range(1, 6))
 
 
 def test_a_window_crosses_a_cut_exactly_in_64_bits(found):
@@ -53,6 +58,7 @@ def test_bad_arguments_are_refused(rows):
         (lambda: jgem.shard(rows, mesh), "expected Events"),
         (lambda: jgem.shard(events, mesh, history=-1), "history must be positive"),
         (lambda: jax.jit(lambda events: jgem.shard(events, mesh))(events), "outside jit"),
+        (lambda: tgem.learn(jgem.shard(events, mesh)), "shards are only for"),
         (lambda: jgem.vmap_on(mesh, tgem.search)(events), "takes a batch"),
     ]:
         with pytest.raises(jgem.InputError, match=message):

@@ -54,7 +54,7 @@ def test_sequences_give_the_fit_of_the_whole_log_though_a_share_lacks_a_label(ro
 def test_a_batch_gives_the_results_of_single_calls(streams, both):
     for found in both:
         for fit, events in zip(found["batch"], streams, strict=True):
-            assert_same_fit(fit, tgem.search(events), rtol=1e-5)
+            assert_same_fit(fit, tgem.fit(CHAIN.structure, events), rtol=1e-5)
 
 
 def test_the_autoregression_gives_the_weights_of_one_device(both):

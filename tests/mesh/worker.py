@@ -4,9 +4,11 @@ import os
 import pickle
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import jax
+import numpy as np
 
 import jgem
 from jgem import par, tgem
@@ -34,10 +36,15 @@ def on_four_devices(mesh, rows):
     search = jax.jit(lambda shards: tgem.search(shards, max_windows=4))
     wide = jgem.from_lists({"A": [10**12], "B": [10**12 + 1, 4 * 10**12]}, start=0, resolution=1)
     lag = tgem.structure({"B": {"A": [1]}})
+    add_one = jgem.vmap_on(mesh, lambda number: number + 1)
+    placed = jax.device_put(np.arange(8), jax.NamedSharding(mesh, jax.P("x")))
+    with jax.set_mesh(mesh):
+        in_context = tgem.fit(CHAIN.structure, by_time), add_one(np.arange(5))
     return {
+        "in context": in_context,
+        "placed": add_one(placed),
         "held": [int((part.data < 3).sum()) for part in by_time.shares.codes.addressable_shards],
         "search": to_numpy(search(by_time)).trimmed(),
-        "fit": tgem.fit(CHAIN.structure, by_time),
         "trials": tgem.fit(CHAIN.structure, jgem.shard(trials(rows), mesh)),
         "wide": tgem.statistics(lag, jgem.shard(wide, mesh, history=1)),
         "forgetful search": search(jgem.shard(block(rows), mesh, history=3.0)).status,
@@ -65,7 +72,7 @@ def in_two_processes(mesh, given):
     return {
         "search": fit,
         "trials": tgem.fit(CHAIN.structure, by_trial),
-        "batch": jgem.unstack(jgem.vmap_on(mesh, lambda e: tgem.search(e, max_windows=4))(batch)),
+        "batch": jgem.unstack(jgem.vmap_on(mesh, partial(tgem.fit, CHAIN.structure))(batch)),
         "weights": par.fit(counts, 0.01, mesh=mesh).model.weights,
         "both observe": refused(block(rows)),
         "no process observes": refused(block(rows, *[(0.0, 400.0), (SEAM, END)][rank])),

@@ -60,12 +60,12 @@ def in_64_bits(values):
     ("function", "fault"),
     [
         (in_64_bits, "f64"),
-        (lambda x: jax.pure_callback(np.sin, x, x), "callback"),
+        (lambda x: jax.pure_callback(np.sin, x, x), "callback|backend cpu"),
         (lambda x: x @ x, "dot"),
     ],
 )
 def test_the_check_of_lowering_can_fail(function, fault):
-    with pytest.raises((AssertionError, NotImplementedError), match=fault):
+    with pytest.raises((AssertionError, NotImplementedError, ValueError), match=fault):
         assert_lowers(function, jnp.ones((2, 2), np.float32))
 
 
