@@ -111,6 +111,7 @@ def assemble(
         labels=tuple(kinds.values),
         sequences=names,
         dated=times.dated,
+        zoned=times.zone is not None,
         wide=line.ticks.dtype == np.int64,
         notes=tuple(notes),
     )

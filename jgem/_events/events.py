@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._errors import InputError
-from jgem._host import namespace, pad
+from jgem._host import is_traced, namespace, pad
 from jgem._pytree import Array, pytree, static
 
 Label: TypeAlias = str | int
@@ -63,6 +63,7 @@ class Events:
         labels: The sorted label names. Every label axis follows them.
         sequences: The sequences' names, or nothing if they are just numbered.
         dated: Whether times are dates, held as seconds from the Unix epoch.
+        zoned: Whether those dates had a time zone or offsets. They are then held in UTC.
         wide: Whether the ticks need 64 bits.
         notes: What the reader chose or dropped, a line each.
     """
@@ -78,6 +79,7 @@ class Events:
     labels: tuple[Label, ...] = static()
     sequences: tuple[Label, ...] = static(default=())
     dated: bool = static(default=False)
+    zoned: bool = static(default=False)
     wide: bool = static(default=False)
     notes: tuple[str, ...] = static(default=())
 
@@ -104,6 +106,16 @@ class Events:
         return float(f"{float(self.tick) * int(self.step):.15g}") if self.step else None
 
     @property
+    def grain(self) -> int:
+        """The ticks between times that the log can tell apart: a step of its clock, or one."""
+        return max(int(self.step), 1)
+
+    @property
+    def sequence_names(self) -> tuple[Label, ...]:
+        """The sequences' names, which are their positions if they have none."""
+        return self.sequences or tuple(range(self.ends.size))
+
+    @property
     def origins(self) -> Float[np.ndarray, "sequence"]:
         """The time, in the user's unit, after which each sequence is observed."""
         return np.asarray(self.origin_parts, np.float64).sum(axis=-2)
@@ -116,21 +128,23 @@ class Events:
 
     @property
     def sequence_codes(self) -> Int[np.ndarray, "event"]:
-        """Each event's sequence, by position."""
+        """Each event's sequence, by position. Like `scored` and `times`, it omits padding."""
         sizes = np.diff(np.searchsorted(self.ticks, self.ends, side="right"), prepend=0)
         return np.repeat(np.arange(sizes.size, dtype=np.int32), sizes)
 
     @property
     def scored(self) -> Array:
         """Which events were observed, as opposed to being history."""
-        return np.asarray(self.ticks) > np.asarray(self.starts)[self.sequence_codes]
+        return self._elapsed(self.sequence_codes) > 0
 
     @property
     def times(self) -> Float[np.ndarray, "event"]:
         """Each event's time in the user's unit."""
         sequence = self.sequence_codes
-        elapsed = np.asarray(self.ticks) - np.asarray(self.starts)[sequence]
-        return self.origins[sequence] + elapsed * float(self.tick)
+        return self.origins[sequence] + self._elapsed(sequence) * float(self.tick)
+
+    def _elapsed(self, sequence: Int[np.ndarray, "event"]) -> Int[np.ndarray, "event"]:
+        return np.asarray(self.ticks)[: sequence.size] - np.asarray(self.starts)[sequence]
 
     def to_ticks(self, lags: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
         """The whole ticks within each lag. A lag within rounding of a tick reaches it."""
@@ -205,3 +219,19 @@ class Events:
             ends=np.asarray(self.ends)[kept],
             origin_parts=np.asarray(self.origin_parts)[:, kept],
         )
+
+
+def require_events(events: object) -> Events:
+    """Refuse anything else, such as the path or the frame that they were to be read from."""
+    if not isinstance(events, Events):
+        raise InputError(
+            f"expected Events, not {type(events).__name__}: build them with jgem.read_events, "
+            "jgem.from_frame, jgem.from_arrays or jgem.from_lists"
+        )
+    return events
+
+
+def as_events(events: Events) -> Events:
+    """One log, without padding unless it is traced."""
+    events = require_events(events).checked()
+    return events if is_traced(events) else events.trimmed()

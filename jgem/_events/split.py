@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jgem._errors import InputError
-from jgem._events.events import Events, never, split_origins
+from jgem._events.events import Events, as_events, never, split_origins
 from jgem._host import full_precision
 
 
@@ -21,8 +21,9 @@ def split(
         fraction: The share to train on.
         by: With `"time"`, each sequence is cut at `fraction` of its own window, and the test part
             keeps what came before as history, so the two parts' log-likelihoods add up to the
-            whole's. With `"sequence"`, the first `fraction` of the sequences, in the order of
-            their names, are for training and the rest are for testing.
+            whole's (nearly, for `par`, which lays its bins anew from the cut). With `"sequence"`,
+            the first `fraction` of the sequences, in the order of their names, are for training
+            and the rest are for testing.
 
     Example:
         >>> import jgem
@@ -33,7 +34,7 @@ def split(
     if not 0 < fraction < 1:
         raise InputError(f"the fraction to train on must lie between 0 and 1, not {fraction}")
     with full_precision():
-        events = events.checked().trimmed()
+        events = as_events(events)
     count = events.ends.size
     if by == "sequence":
         if count < 2:
@@ -84,8 +85,7 @@ def blocks(events: Events, count: int, history: int) -> Events:
 
 def _on_clock(events: Events, lengths: np.ndarray) -> np.ndarray:
     """Lengths in ticks, rounded down to whole steps of the clock."""
-    step = max(int(events.step), 1)
-    return np.floor(lengths / step * (1 + 1e-15)).astype(np.int64) * step
+    return np.floor(lengths / events.grain * (1 + 1e-15)).astype(np.int64) * events.grain
 
 
 def _pieces(

@@ -42,6 +42,9 @@ def locate(
     times = as_times(np.atleast_1d(at))
     if times.dated and not events.dated:
         raise InputError("at= holds dates, but the events' times are numbers")
+    if times.dated and events.zoned != (times.zone is not None):
+        has, lacks = ("the events", "at=") if events.zoned else ("at=", "the events")
+        raise InputError(f"the dates of {has} have a time zone, but those of {lacks} have none")
     if not np.isfinite(times.values).all():
         raise InputError(
             f"at= must be finite, but item {np.isfinite(times.values).argmin()} is not"

@@ -50,9 +50,9 @@ class Ladder(NamedTuple):
 
     @staticmethod
     def of(events: Events, label_sizes: Int[np.ndarray, "label"]) -> "Ladder":
-        """The ladder from half a typical sequence down to one step of the clock."""
+        """The ladder from half a typical sequence, if that repeats, down to a step of the clock."""
         lengths = (events.ends - events.starts).astype(float)
-        step = max(int(events.step), 1)
+        step = events.grain
         top = max(min(lengths @ lengths / lengths.sum() / 2, lengths.sum() / _REPEATS), step)
         octave, within = np.divmod(np.arange(_RUNGS), 2**_FINENESS)
         rungs = top * (1 - within / 2 ** (_FINENESS + 1)) / 2.0**octave // step * step

@@ -40,7 +40,15 @@ class Rhythm(NamedTuple):
 
 def find_rhythms(events: Events) -> list[Rhythm]:
     """The kinds of context that vary within this log."""
-    rhythms = [_since_start(events), *_activity(events)]
+    rhythms = [_stages("time since the start", events, np.zeros_like(events.starts))]
+    rhythms += _activity(events)
+    # Trials share a clock, although by default each is observed from its own first event.
+    offsets = np.rint((events.origins - events.origins.min()) / events.tick)
+    if (
+        offsets.any()
+        and (offsets + events.ends - events.starts).max() < events.duration / events.tick / 2
+    ):
+        rhythms.append(_stages("the time itself", events, offsets.astype(events.starts.dtype)))
     if events.dated:
         # Every period is a row in every pass, so a sparse log takes its hours a few at a time.
         most = _PERIODS_PER_EVENT * len(events) + 2**15
@@ -79,14 +87,14 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(values, np.arange(1, _LEVELS) / _LEVELS, method="lower"))
 
 
-def _since_start(events: Events) -> Rhythm:
-    """Time since the sequence began, in levels that hold equal numbers of events."""
+def _stages(name: str, events: Events, offsets: Int[np.ndarray, "sequence"]) -> Rhythm:
+    """Time on a clock that shows `offsets` as sequences start, in levels of equally many events."""
+    zeros = events.starts - offsets
     ticks = events.ticks[:: max(len(events) // _SAMPLE, 1)]
-    elapsed = ticks - events.starts[np.searchsorted(events.ends, ticks)]
-    bounds = np.append(0, _quantiles(np.maximum(elapsed, 0)))
-    sequence, level = _spread(np.searchsorted(bounds, events.ends - events.starts))
-    cuts = events.starts[sequence] + bounds[level]
-    return _rhythm("time since the start", events, sequence, cuts, level)
+    elapsed = ticks - zeros[np.searchsorted(events.ends, ticks)]
+    bounds = np.insert(_quantiles(np.maximum(elapsed, 0)), 0, 0)
+    sequence, level = _spread(np.searchsorted(bounds, events.ends - zeros))
+    return _rhythm(name, events, sequence, zeros[sequence] + bounds[level], level)
 
 
 def _calendar(events: Events, name: str, period: int, size: int) -> list[Rhythm]:

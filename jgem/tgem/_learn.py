@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, as_events, require_events
 from jgem._host import full_precision, in_background, is_traced, on_all_cores, pad
 from jgem._progress import track
 from jgem._status import Status, raise_unless_ok
@@ -58,14 +58,14 @@ def learn(
         >>> [(edge.parent, edge.child, round(edge.windows[0][1])) for edge in jgem.edges(fit)]
         [('A', 'B', 2)]
     """
-    if is_traced(events):
+    if is_traced(require_events(events)):
         raise InputError("learn chooses its shapes from the data: under jit or vmap, use search")
     allowed, needed = edge_masks(events.labels, forbidden, required, self_loops)
     check_states(max_windows, threshold=1)
     if max_windows < max(needed.sum(axis=1).max(), 1):
         raise InputError(f"max_windows={max_windows} leaves no room for a label's edges")
     with full_precision():
-        events = events.checked().trimmed()
+        events = as_events(events)
         raise_unless_ok(events.status)
         distinct, repeats = _set_repeats_aside(events)
         log = _survey(distinct, context, int(allowed.sum()), max_windows)

@@ -237,3 +237,17 @@ def test_a_split_by_sequence_keeps_all_labels():
     )
     assert (rows(train), rows(test)) == ([(1, "A", "x"), (2, "B", "y")], [(3, "C", "z")])
     assert train.labels == test.labels == ("A", "B", "C")
+
+
+def test_padding_has_no_times():
+    events = jgem.from_lists({"A": [1, 4], "B": [2]}).padded(8, 2)
+    assert events.times.tolist() == [1, 2, 4]
+    assert events.scored.tolist() == [False, True, True]
+
+
+def test_a_later_date_needs_a_zone_just_if_the_log_had_one():
+    model = jgem.tgem.model(jgem.tgem.structure({"A": {"A": [60]}}), {"A": [1, 2]})
+    events = jgem.from_arrays(["2024-01-20 10:00-06:00", "2024-01-20 12:00-06:00"], ["A", "A"])
+    assert jgem.intensity(model, events, ["2024-01-20 16:00:30Z"]).tolist() == [[2]]
+    with pytest.raises(jgem.InputError, match="those of at= have none"):
+        jgem.intensity(model, events, ["2024-01-20 10:00:30"])

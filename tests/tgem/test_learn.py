@@ -176,3 +176,15 @@ def test_a_response_shared_by_trials_is_no_edge():
     events = jgem.from_arrays(times, labels, trials, start=0, end=10)
     assert not pairs(tgem.learn(events))
     assert pairs(tgem.learn(events, context=False))
+
+
+def test_trials_need_not_be_given_their_start():
+    rng = np.random.default_rng(0)
+    times = np.append(rng.uniform(0, 2, 2400), rng.uniform(0.5, 0.6, 1800)).round(3)
+    labels, trials = rng.integers(3, size=times.size), rng.integers(400, size=times.size)
+    assert not pairs(tgem.learn(jgem.from_arrays(times, labels, trials)))
+
+
+def test_a_frame_in_place_of_events_is_refused():
+    with pytest.raises(jgem.InputError, match="from_frame"):
+        tgem.learn(pd.DataFrame({"time": [1, 2], "label": ["A", "B"]}))
