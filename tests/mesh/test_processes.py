@@ -83,7 +83,7 @@ def test_shares_that_do_not_fit_together_are_refused_by_both(both, words):
 
 @pytest.mark.parametrize("victim", [0, 1])
 def test_when_one_dies_the_other_fails_and_writes_nothing(rows, victim, tmp_path):
-    with cases.workers("one_dies", tmp_path, 2, (rows, victim)) as started:
+    with cases.workers("one_dies", tmp_path, 2, (rows, victim, signal.SIGKILL)) as started:
         assert started[victim].wait(600) == -signal.SIGKILL
         assert started[1 - victim].wait(60) != 0
     assert [path.name for path in tmp_path.iterdir()] == ["given"]

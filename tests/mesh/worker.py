@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -85,10 +84,10 @@ def in_two_processes(mesh, given):
 
 
 def one_dies(mesh, given):
-    rows, victim = given
+    rows, victim, blow = given
     shards = jgem.shard(own_block(rows), mesh, history=HISTORY)
     if jax.process_index() == victim:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), blow)
     jgem.save(tgem.fit(CHAIN.structure, shards), "model.jgem")
 
 

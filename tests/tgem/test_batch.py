@@ -13,12 +13,15 @@ def search(events, max_windows=5):
     return tgem.search(events, horizon=1.0, max_windows=max_windows)
 
 
-def test_a_batch_of_uneven_streams_gives_the_results_of_single_calls():
+@pytest.mark.parametrize("route", ["cpu", "default"])
+def test_a_batch_of_uneven_streams_gives_the_results_of_single_calls(route, monkeypatch):
+    """The default route is the one that accelerators take."""
     streams = draw_streams(TRUTH, 600.0, seed=0, number=3)
     times, codes = streams[0].times, streams[0].codes
     streams.append(jgem.from_arrays(np.round(times, 1), codes, times // 200))
     streams.append(jgem.from_arrays(times[codes < 2] + 1.7e9, codes[codes < 2]))
-    fits = jgem.unstack(jax.jit(jax.vmap(search))(jgem.stack(streams)))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda **routes: routes[route]())
+    fits = jgem.unstack(jax.jit(jax.vmap(lambda events: search(events)))(jgem.stack(streams)))
     alone = jgem.fit_each(lambda events: search(events.relabelled(TRUTH.labels)), streams)
     for batched, single in zip(fits, alone, strict=True):
         assert batched.model.structure == single.model.structure
