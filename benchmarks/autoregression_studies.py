@@ -1,4 +1,4 @@
-"""`par.learn` on simulated networks, Chicago's homicides and recorded spikes.
+"""The autoregression on simulated counts, Chicago's homicides and recorded spikes.
 
     python -m benchmarks.autoregression_studies DATA_FOLDER
 
@@ -8,9 +8,11 @@ The folder holds `chicago/` and `recorded-spikes/`; docs/par.md says where they 
 import argparse
 import csv
 import itertools
+import resource
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import jgem
@@ -34,6 +36,16 @@ def recovery(_: Path) -> None:
     print(f"F1 over {len(scores)} networks: mean {np.mean(scores):.3f}, least {min(scores):.3f}")
     print(f"first call {seconds[0]:.1f} s, later ones {np.median(seconds[1:]):.1f} s")
     print(f"edges on independent counts: {false}")
+
+
+def large(_: Path) -> None:
+    """The time and the peak memory of one fit to 500,000 x 200 counts."""
+    rng = np.random.default_rng(0)
+    counts = np.concatenate([rng.poisson(0.6, (10_000, 200)).astype(np.uint8) for _ in range(50)])
+    began = time.perf_counter()
+    fit = par.fit(counts, 0.003)
+    seconds, usage = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF)
+    print(f"{seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB, KKT {fit.violation:.0e}")
 
 
 def chicago(folder: Path) -> None:
@@ -102,13 +114,13 @@ def spikes(folder: Path) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (recovery, chicago, spikes)}
+    studies = {study.__name__: study for study in (recovery, large, chicago, spikes)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--studies", nargs="+", choices=studies, default=list(studies))
     options = parser.parse_args()
     for name in options.studies:
-        print(f"== {name}")
+        print(f"== {name}, on {jax.devices()[0].device_kind}")
         studies[name](options.folder)
 
 
