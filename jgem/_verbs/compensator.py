@@ -33,9 +33,11 @@ class Compensator(NamedTuple):
         """The piece that holds each tick, or else the nearest after it, or the last."""
         return np.searchsorted(self.path.ends[:-1], ticks)
 
-    def at(self, ticks: Int[np.ndarray, "time"]) -> Float[np.ndarray, "time"]:
-        """The integral up to each tick."""
-        piece = self.pieces(ticks)
+    def at(
+        self, ticks: Int[np.ndarray, "time"], piece: Int[np.ndarray, "time"] | None = None
+    ) -> Float[np.ndarray, "time"]:
+        """The integral up to each tick. Giving their pieces saves a search."""
+        piece = self.pieces(ticks) if piece is None else piece
         starts = self.path.starts[piece]
         inside = np.clip(ticks, starts, self.path.ends[piece]) - starts
         return self.before[piece] + self.path.rates[piece] * inside

@@ -139,18 +139,22 @@ def _marks(compensator: Compensator, events: Events) -> _Marks:
     """The sequences' borders, the events, and the last change of rate before each event."""
     ticks, step = compensator.ticks, max(int(events.step), 1)
     # On a coarse clock, an event stands for a whole step.
-    changes = compensator.path.starts[compensator.pieces(ticks - step + 1)]
-    inner = np.sort(np.concatenate([ticks, changes]), kind="stable")
-    inner = inner[np.diff(inner, prepend=-1) > 0]
-    sequences = np.searchsorted(events.ends, inner)
-    inside = (events.starts[sequences] < inner) & (inner < events.ends[sequences])
-    every = np.arange(events.ends.size)
-    marks = np.concatenate([events.starts, inner[inside], events.ends])
-    sequences = np.concatenate([every, sequences[inside], every])
-    order = np.argsort(sequences, kind="stable")
-    marks = marks[order]
-    observed = np.searchsorted(ticks, marks, side="right")
-    return _Marks(marks, sequences[order], observed, compensator.at(marks))
+    pieces = compensator.pieces(ticks - step + 1)
+    changes, seen = compensator.path.starts[pieces], np.arange(ticks.size)
+    due = compensator.at(ticks, pieces if step == 1 else None)
+    pairs = (changes, ticks), (seen, seen + 1), (compensator.before[pieces], due)
+    # A change counts if it follows the event before, and an event if it is the last of its ties.
+    fresh = changes > np.append(0, ticks[:-1]), np.diff(ticks, append=-1) != 0
+    kept = np.flatnonzero(np.stack(fresh, axis=1))
+    inner = [np.stack(pair, axis=1).take(kept) for pair in pairs]
+
+    borders = np.stack([events.starts, events.ends], axis=1).ravel().astype(np.int64)
+    outer = borders, np.searchsorted(ticks, borders, side="right"), compensator.at(borders)
+    cuts = np.append(0, np.searchsorted(inner[0], events.ends, side="right"))
+    places = np.repeat(cuts, 2)[1:-1]
+    marks, observed, expected = map(np.insert, inner, [places] * 3, outer)
+    sequences = np.repeat(np.arange(events.ends.size), np.diff(cuts) + 2)
+    return _Marks(marks, sequences, observed, expected)
 
 
 def _strongest(marks: _Marks, count: int, bar: float) -> Iterator[tuple[float, int, int]]:

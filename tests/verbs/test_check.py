@@ -112,3 +112,17 @@ def test_one_event_without_its_cause_is_found_in_its_sequence():
     ]
     assert found[0].expected == pytest.approx(3e-9)
     assert "sequence" in repr(found)
+
+
+@pytest.mark.parametrize("resolution", [0, 1])
+def test_each_surprise_holds_what_it_says_among_ties_and_sequences(resolution):
+    random, rates = np.random.default_rng(0), np.array([2, 0.3, 1e-3])
+    times, codes, sequences = (random.integers(size, size=90) for size in (21, 2, 4))
+    events = log_of(times, codes, sequences, start=0, end=20, resolution=resolution)
+    found = jgem.surprises(poisson(*rates), events, 30)
+    assert len(found) > 8
+    for one in found:
+        code = LABELS.index(one.label)
+        own = times[(codes == code) & (sequences == one.sequence)]
+        assert one.observed == np.sum((round(one.start, 4) < own) & (own <= round(one.end, 4)))
+        assert one.expected == pytest.approx(rates[code] * (one.end - one.start))
