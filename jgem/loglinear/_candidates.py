@@ -31,7 +31,7 @@ class Screen:
         self._gains = horizon_gains(self._cases, self._controls)
 
     def hints(
-        self, allowed: Bool[np.ndarray, "label"], tops: Sequence[int], least: float, delayed: bool
+        self, allowed: Bool[np.ndarray, "label"], top: int, least: float, delayed: bool
     ) -> list[Window]:
         """The best window from lag 0, and if asked the best later one, of each likely parent."""
         rungs, delays = self._ladder.rungs.tolist(), self._ladder.delays.tolist()
@@ -41,8 +41,7 @@ class Screen:
             kinds.append((delay_gains(self._cases, self._controls.thinned()), spans))
         hints = []
         for gains, spans in kinds:
-            within = np.greater_equal.outer(tops[: allowed.size], [hi for _, hi in spans])
-            gains = gains[: allowed.size] * allowed[:, None] * within
+            gains = gains[: allowed.size] * allowed[:, None] * [[hi <= top for _, hi in spans]]
             best = gains.max(axis=1)
             parents = np.argsort(-best, kind="stable")[:_MOST_PARENTS].tolist()
             hints += [Window(p, *spans[np.argmax(gains[p])]) for p in parents if best[p] > least]
@@ -66,16 +65,14 @@ def related_windows(terms: Sequence[Term], hints: Sequence[Window]) -> Iterator[
         yield from (Window(parent, lo, hi) for lo, hi in zip(marks[1:], marks[3:], strict=False))
 
 
-def halves_and_extensions(
-    terms: Sequence[Term], step: int, tops: Sequence[int]
-) -> Iterator[Window]:
+def halves_and_extensions(terms: Sequence[Term], step: int, top: int) -> Iterator[Window]:
     """For each parent, the later half of its last window, and as long again after it."""
     windows = [term for term in terms if isinstance(term, Window) and not term.damped]
     last = {window.parent: window for window in sorted(windows, key=lambda window: window.hi)}
     for parent, lo, hi, *_ in last.values():
         if (middle := (lo + hi) // (2 * step) * step) > lo:
             yield Window(parent, middle, hi)
-        if 2 * hi <= tops[parent]:
+        if 2 * hi <= top:
             yield Window(parent, hi, 2 * hi)
 
 

@@ -1,6 +1,6 @@
 """Move the ends of windows off the ladder, to where the data put them."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -16,7 +16,7 @@ _PLACES = 4096  # the most that are tried for an end, evenly spaced on the clock
 def move_ends(
     sample: CaseControl,
     estimate: Estimate,
-    tops: Sequence[int],
+    top: int,
     fixed: Container[Term],
     settled: Container[Term],
     price: float,
@@ -41,7 +41,7 @@ def move_ends(
         marks = {0, *(lag for other in others if other != window for lag in other[1:3])}
 
         # The window is on if the youngest event beyond `lo` is within `hi`,
-        reach = max(min(2 * hi, tops[parent]), hi)
+        reach = max(min(2 * hi, top), hi)
         youngest = points.ages(points.slots(parent, lo))
         hi = _best_end(youngest, gains, (lo + 1, reach, step), hi, marks, least)
         # and also if the oldest event within `hi` is beyond `lo`.

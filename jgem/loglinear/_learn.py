@@ -22,8 +22,7 @@ from jgem.loglinear._sequences import shared_origin, stage_anchors
 from jgem.loglinear._timeline import Timeline
 
 _RUNGS_AN_OCTAVE = 4
-_REPEATS = 32  # times that the longest lag fits into a typical sequence,
-_GAPS = 2  # unless it would then hold fewer events of its parent than this
+_REPEATS = 32  # times that a lag must fit into a sequence, if not to stand for its level
 _STAGES = 48
 _SLOTS_A_DAY = (96, 48, 24, 12, 8, 6, 4, 2, 1)
 _MOST_SLOTS = 2**18  # over the whole log
@@ -79,9 +78,7 @@ def learn(
         sizes = np.bincount(events.codes, minlength=is_input.size)
         ladder = Ladder.of(events, sizes)
         bins = _bins(events, ladder) if context else None
-        survey = _survey(
-            events, ladder, _longest_lags(events, ladder, sizes, horizon), bins, is_input
-        )
+        survey = _survey(events, ladder, _longest_lags(events, ladder, horizon), bins, is_input)
         # The busiest labels go first, so that no core is left with one of them at the end.
         order = np.argsort(-sizes, kind="stable")
         done = _search_all(survey, order.tolist(), progress)
@@ -89,19 +86,17 @@ def learn(
 
 
 def _longest_lags(
-    events: Events, ladder: Ladder, sizes: np.ndarray, horizon: float | timedelta | None
-) -> list[int]:
-    """The longest lag on each label, and then on any label."""
+    events: Events, ladder: Ladder, horizon: float | timedelta | None
+) -> tuple[int, int]:
+    """The longest lag, and that for a label whose level differs between sequences."""
     if horizon is not None:
-        return [_as_lag(events, ladder, float(as_fraction(horizon, "horizon")))] * (sizes.size + 1)
-    # A long window on a common label is on whenever its sequence is busy, and stands for that.
+        given = _as_lag(events, ladder, float(as_fraction(horizon, "horizon")))
+        return given, given
+    # A window over much of a sequence is on when the sequence is busy, and stands for its level.
     lengths = (events.ends - events.starts).astype(float)
-    gaps = lengths.sum() / np.maximum(np.append(sizes, sizes.sum()), 1)
-    longest = np.maximum(_GAPS * gaps, lengths @ lengths / lengths.sum() / _REPEATS)
-    return [
-        int(ladder.rungs.max(where=ladder.rungs <= lag, initial=ladder.rungs[-1]))
-        for lag in longest
-    ]
+    typical, gap = lengths @ lengths / lengths.sum(), lengths.sum() / len(events)
+    longest = max(typical / _REPEATS, gap * len(events.labels), ladder.rungs[-1])
+    return int(ladder.rungs[0]), int(ladder.rungs[ladder.rungs <= longest][0])
 
 
 def _as_lag(events: Events, ladder: Ladder, horizon: float) -> int:
@@ -140,7 +135,7 @@ def _bins(events: Events, ladder: Ladder) -> Bins:
 
 
 def _survey(
-    events: Events, ladder: Ladder, tops: list[int], bins: Bins | None, is_input: np.ndarray
+    events: Events, ladder: Ladder, tops: tuple[int, int], bins: Bins | None, is_input: np.ndarray
 ) -> Survey:
     labels, timetable = len(events.labels), []
     if bins is not None:
@@ -154,11 +149,12 @@ def _survey(
     gaps = np.diff(events.ticks)
     shortest = gaps.min(where=gaps > 0, initial=ladder.rungs[0])
     octaves = ladder.rungs[::_RUNGS_AN_OCTAVE].tolist()
-    horizons = [rung for rung in octaves if shortest <= rung <= max(tops)]
+    horizons = [rung for rung in octaves if shortest <= rung <= tops[0]]
     return Survey(
         timeline=Timeline(events, bins, any_label=activity),
         ladder=ladder,
-        tops=tops,
+        top=tops[0],
+        top_with_levels=tops[1],
         horizons=horizons,
         sequences=events.sequence_codes,
         scored=events.scored,

@@ -33,7 +33,8 @@ class Survey(NamedTuple):
 
     timeline: Timeline
     ladder: Ladder
-    tops: list[int]  # the longest lag, in ticks, on each label and then on any label
+    top: int  # the longest lag, in ticks
+    top_with_levels: int  # that for a label whose level differs between sequences
     horizons: list[int]  # the ladder's octaves
     sequences: Int[np.ndarray, "event"]
     scored: Bool[np.ndarray, "event"]
@@ -42,10 +43,6 @@ class Survey(NamedTuple):
     activity: bool
     order: bool
     levels: bool
-
-    def horizons_on(self, parent: int) -> list[int]:
-        """The octaves that a window on a parent may reach."""
-        return [horizon for horizon in self.horizons if horizon <= self.tops[parent]]
 
 
 class Search:
@@ -59,7 +56,7 @@ class Search:
 
     def __init__(self, survey: Survey, child: int, order: bool = False) -> None:
         events = survey.timeline.events
-        self.survey, self.child = survey, child
+        self.survey, self.child, self.top = survey, child, survey.top
         own = np.flatnonzero((events.codes == child) & survey.scored)
         self.cases = own[:: -(-own.size // _MOST_CASES) or 1]
         self.dispersion = dispersion(events.ticks[own], events)
@@ -76,11 +73,18 @@ class Search:
         self.activity, self.order = survey.activity and not outside, order
         self.may_follow_order = survey.order and not outside
 
+    @property
+    def horizons(self) -> list[int]:
+        """The octaves that this label's windows may reach."""
+        return [horizon for horizon in self.survey.horizons if horizon <= self.top]
+
     def run(self) -> Exact:
         """Go on until a sample suggests nothing that an exact fit confirms."""
         best = self._confirm((), np.zeros(0), None)
         if not self.events:
             return best
+        if best.levels is not None:
+            self.top = self.survey.top_with_levels
         floor = best.score
         for turn in range(_MAX_ROUNDS):
             sample = self._draw(best)
@@ -129,7 +133,7 @@ class Search:
             return self._explore(sample, constant, [])
         found = self._explore(sample, constant, hints)
         if self.parents.size in found.families() and candidates.trails_activity(
-            sample, self.child, self.survey.horizons_on(self.parents.size)
+            sample, self.child, self.horizons
         ):
             self.activity = False
             found = self._explore(sample, constant, hints)
@@ -167,7 +171,7 @@ class Search:
                 estimate = sample.fit((*estimate.terms, *new), start)
                 estimate = prune(estimate, sample.fit, prices, kept)
                 tried.update(new)
-            moved = move_ends(sample, estimate, self.survey.tops, fixed, fitted.terms, prices.term)
+            moved = move_ends(sample, estimate, self.top, fixed, fitted.terms, prices.term)
             fixed.update(set(moved) & set(estimate.terms))
             if moved != estimate.terms:
                 estimate = prune(sample.fit(moved, estimate.weights), sample.fit, prices, kept)
@@ -177,18 +181,17 @@ class Search:
 
     def _hints(self, screen: candidates.Screen, delayed: bool) -> list[Window]:
         self.residuals = screen.residuals() / self.dispersion
-        return screen.hints(self.parents, self.survey.tops, self.prices.term / 2, delayed)
+        return screen.hints(self.parents, self.top, self.prices.term / 2, delayed)
 
     def _offers(self, sample: CaseControl, estimate: Estimate, hints: list[Window]) -> list[Term]:
         survey, terms = self.survey, estimate.terms
         situations = survey.timeline.situations
         offers: list[Term] = [*hints, *candidates.related_windows(terms, hints)]
-        offers += candidates.halves_and_extensions(terms, survey.ladder.step, survey.tops)
+        offers += candidates.halves_and_extensions(terms, survey.ladder.step, self.top)
         if self.child in {family_of(term) for term in (*terms, *hints)}:
-            offers += candidates.burst_windows(self.child, survey.horizons_on(self.child), terms)
+            offers += candidates.burst_windows(self.child, self.horizons, terms)
         if self.activity and (hints or not self.order):
-            any_label = self.parents.size
-            offers += candidates.burst_windows(any_label, survey.horizons_on(any_label), terms)
+            offers += candidates.burst_windows(self.parents.size, self.horizons, terms)
         if situations is not None:
             slots = int(situations.dial.slots)
             offers += candidates.timetable_terms(sample, estimate, survey.timetable, slots)

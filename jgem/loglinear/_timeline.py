@@ -176,6 +176,7 @@ class Points:
         size = min(bucket(ticks.size, least=least) for least in (4096, 24_576))
         self._bounds = jax.device_put(pad(bounds, size, 0))
         self._slots: dict[tuple[int, int], np.ndarray] = {}
+        self._windows: dict[Window, np.ndarray] = {}
         self._factors: dict[Factor, np.ndarray] = {}
 
     def slots(self, parent: int, lag: int) -> Int[np.ndarray, "time"]:
@@ -216,10 +217,22 @@ class Points:
         values = np.empty((len(terms), self.ticks.size), dtype)
         for row, term in zip(values, terms, strict=True):
             if isinstance(term, Window):
-                row[:] = _by_table(self.counts(term.parent, term.lo, term.hi), term, dtype)
+                row[:] = self._window(term, dtype)
             else:
                 np.multiply(*(self._factor(factor, dtype) for factor in term), out=row)
         return values
+
+    def _window(self, window: Window, dtype: type) -> np.ndarray:
+        """A window's values, worked out once for each count."""
+        if window not in self._windows:
+            parent, lo, hi, clip, damped = window
+            if clip == 1:
+                self._windows[window] = self.slots(parent, lo) > self.slots(parent, hi)
+            else:
+                counts = self.counts(parent, lo, hi)
+                table = window_values(np.arange(counts.max(initial=0) + 1), clip, damped)
+                self._windows[window] = table.astype(dtype).take(counts)
+        return self._windows[window]
 
     def _factor(self, factor: Factor, dtype: type) -> Float[np.ndarray, "time"]:
         """A factor, worked out once for each value of its variable."""
@@ -232,11 +245,3 @@ class Points:
             table = term_values(factors_of([Product(factor)]), possible, slots)[:, 0]
             self._factors[factor] = table.astype(dtype).take(seen)
         return self._factors[factor]
-
-
-def _by_table(counts: Int[np.ndarray, "time"], window: Window, dtype: type) -> np.ndarray:
-    """A window's values, worked out once for each count."""
-    if window.clip == 1:
-        return counts > 0
-    possible = np.arange(counts.max(initial=0) + 1)
-    return window_values(possible, window.clip, window.damped).astype(dtype).take(counts)
