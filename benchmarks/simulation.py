@@ -41,7 +41,7 @@ def main(seed: int, tick: str | None) -> None:
     """The slower peers run a share of the streams."""
     print(f"JAX {jax.__version__} on {jax.default_backend()}. Million events a second, warm:")
     print("labels  jit of vmap  simulate_many  NumPy   tick")
-    for labels in (3, 5, 10, 20, 100):
+    for labels in (3, 5, 10, 20):
         model = random_network(labels, seed)
         duration = duration_for(model, EVENTS_A_STREAM)
         one = partial(jgem.simulate, duration=duration, max_events=2 * EVENTS_A_STREAM)
