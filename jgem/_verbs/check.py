@@ -99,7 +99,7 @@ def _test(
     ticks, expected = compensator.ticks, float(compensator.before[-1])
     # An event lies anywhere in its step of the clock. That also parts ties.
     starts = events.starts[np.searchsorted(events.ends, ticks)]
-    low = compensator.at(np.maximum(ticks - max(int(events.step), 1), starts))
+    low = compensator.at(np.maximum(ticks - events.grain, starts))
     high = compensator.at(ticks)
     rescaled = np.sort(low + (high - low) * random.random(ticks.size))
     gaps = np.diff(rescaled, prepend=0, append=expected)

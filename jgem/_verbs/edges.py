@@ -1,6 +1,7 @@
 """The graph of any model."""
 
 from jgem._model import Edge, Fit, Model
+from jgem._verbs.inputs import as_model
 
 
 def edges(model: Model | Fit) -> list[Edge]:
@@ -13,5 +14,5 @@ def edges(model: Model | Fit) -> list[Edge]:
         >>> edge.parent, edge.child, edge.windows, round(edge.effect, 3)
         ('A', 'B', ((0.0, 2.0),), 1.099)
     """
-    found = (model.model if isinstance(model, Fit) else model).edges()
+    found = as_model(model).edges()
     return sorted(found, key=lambda edge: edge.strength, reverse=True)

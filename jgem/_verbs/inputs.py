@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, as_events
 from jgem._events.times import as_fraction
 from jgem._host import is_traced, to_numpy
 from jgem._model import Fit, Model
@@ -19,17 +19,6 @@ def as_model(model: Model | Fit) -> Model:
     if not hasattr(found, "log_likelihoods"):
         raise InputError(f"expected a model or a fit, not {type(model).__name__}")
     return found
-
-
-def as_events(events: Events) -> Events:
-    """One log, without padding unless it is traced."""
-    if not isinstance(events, Events):
-        raise InputError(
-            f"expected Events, not {type(events).__name__}: build them with jgem.read_events, "
-            "jgem.from_frame, jgem.from_arrays or jgem.from_lists"
-        )
-    events = events.checked()
-    return events if is_traced(events) else events.trimmed()
 
 
 def matched(model: Model, events: Events) -> Events:

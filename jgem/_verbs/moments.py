@@ -7,20 +7,15 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label, never
+from jgem._events.events import Events, never
 from jgem._events.times import as_times
 
 _FARTHEST = 2**60  # ticks, beyond every window
 
 
-def sequence_names(events: Events) -> tuple[Label, ...]:
-    """The sequences' names, which are their positions if they have none."""
-    return events.sequences or tuple(range(events.ends.size))
-
-
 def find_sequences(events: Events, names: Any) -> Int[np.ndarray, "*shape"]:
     """The positions of one or more sequences. None stands for the only one."""
-    known = sequence_names(events)
+    known = events.sequence_names
     if names is None:
         if len(known) > 1:
             raise InputError(

@@ -14,7 +14,7 @@ from jgem._host import full_precision
 from jgem._model import Fit, Model
 from jgem._verbs.compensator import Compensator, compensators, one_ahead
 from jgem._verbs.inputs import as_count, on_host
-from jgem._verbs.moments import sequence_names, times_of
+from jgem._verbs.moments import times_of
 
 _MOST = 10_000
 _OVERLAPS = 4  # stretches of one size that cover each point
@@ -126,7 +126,7 @@ def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
                 best.append((size, code, *place, int(seen), float(due)))
             best = sorted(best, key=lambda found: -found[0])[:count]
 
-    names, stretches = sequence_names(events), []
+    names, stretches = events.sequence_names, []
     for size, code, sequence, start, end, seen, due in best:
         times = times_of(events, sequence, np.array([start, end])).tolist()
         p_value = min(searched * math.exp(-size), 1.0)  # Chernoff's bound, for each stretch
@@ -137,7 +137,7 @@ def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
 
 def _marks(compensator: Compensator, events: Events) -> _Marks:
     """The sequences' borders, the events, and the last change of rate before each event."""
-    ticks, step = compensator.ticks, max(int(events.step), 1)
+    ticks, step = compensator.ticks, events.grain
     # On a coarse clock, an event stands for a whole step.
     pieces = compensator.pieces(ticks - step + 1)
     changes, seen = compensator.path.starts[pieces], np.arange(ticks.size)

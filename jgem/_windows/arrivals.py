@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jgem._events.events import Events, never
-from jgem._host import bucket, pad
+from jgem._host import bucket, namespace, pad
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows.loop import get, put, while_any
@@ -107,6 +107,13 @@ def empty_timeline(end: Array, tick: Array, origin_parts: Array) -> Events:
         labels=(),
         wide=end.dtype == np.int64,
     )
+
+
+def end_parts(history: Events) -> Float[Array, "part 1"]:
+    """The end of a single sequence, as three float32 that add up to it."""
+    rest = history.duration + history.origin_parts[1] + history.origin_parts[2]
+    parts = history.origin_parts[0], rest, rest - rest.astype(np.float32)
+    return namespace(history).stack(parts).astype(np.float32)
 
 
 def in_narrowest_ticks(run: Callable[[np.dtype], Events], traced: bool) -> Events:

@@ -16,7 +16,7 @@ from jgem._host import bucket, is_traced, pad, traceable
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows import gillespie
-from jgem._windows.arrivals import empty_timeline, in_narrowest_ticks, own_key, tick_bits
+from jgem._windows.arrivals import empty_timeline, end_parts, in_narrowest_ticks, own_key, tick_bits
 from jgem._windows.gillespie import Moment, Rule
 from jgem._windows.loop import run_while
 from jgem._windows.windows import UNUSED, Windows
@@ -68,11 +68,7 @@ def _recall(history: Events | None, windows: Windows, n_labels: int) -> _Past:
         raise InputError("the history must be a single sequence")
     ages = (history.ends[0] - history.ticks) * history.tick
     if is_traced(history):
-        whole, *parts = history.origin_parts
-        rest = history.duration + parts[0] + parts[1]
-        coarse = rest.astype(np.float32)
-        fine = (rest - coarse).astype(np.float32)
-        return _Past(ages, history.codes, jnp.stack([whole, coarse, fine]))
+        return _Past(ages, history.codes, end_parts(history))
     ages, codes = np.asarray(ages), np.asarray(history.codes)
     kept = codes < n_labels
     if not is_traced(windows):

@@ -16,6 +16,7 @@ from jgem._events.events import Events, Label
 from jgem._host import bucket, is_traced, namespace, pad, traceable
 from jgem._model import CONFIDENCE, Edge, RatePath
 from jgem._pytree import Array, pytree, static
+from jgem._windows.arrivals import end_parts
 from jgem.par import _sweep
 from jgem.par._binning import Grid, lay_grid
 from jgem.par._counts import check_cells
@@ -26,6 +27,7 @@ from jgem.par._inputs import as_floats, as_memory, as_width, sorted_labels
 DECAY, CLIP = 0.25, 6  # the defaults, which are the slides' own examples
 _FADED = 0.05  # an edge's last window ends where its effect has decayed to this share
 _RATES_AT_ONCE = 2**24
+_SMALL = 2**16
 
 
 @pytree
@@ -112,7 +114,9 @@ class Model:
     ) -> Float[Array, "time label"]:
         """The rates in the bins that hold the times."""
         count, grid = len(sequence), self._grid(events, sequence, elapsed)
-        times = (namespace(each).resize(each, bucket(count, 64)) for each in (sequence, elapsed))
+        times = (
+            namespace(each).resize(each, _rounded(count, 1024)) for each in (sequence, elapsed)
+        )
         rates = _sweep.rates(self.dynamics(), grid, self.width, *times)
         return namespace(rates).asarray(rates)[:count]
 
@@ -120,11 +124,15 @@ class Model:
         """Each label's rate, with a piece for each bin."""
         grid, dynamics = self._grid(events), self.dynamics()
         sequence, bins = grid.observed()
-        starts = np.maximum(grid.ruler.edges(bins) - 1, 0)
-        last = bins == grid.sizes[sequence] - 1
-        ends = np.where(last, grid.lengths[sequence], grid.ruler.edges(bins + 1) - 1)
+        # An event stands for the clock step that it ends, so a piece ends at its bin's last step.
+        step = max(int(events.step), 1)
+        marks = np.pad(events.ticks, (0, 1))[np.searchsorted(events.ticks, events.floors, "right")]
+        phases = (marks - events.starts)[sequence]
+        starts, ends = (grid.ruler.edges(each) - 1 for each in (bins, bins + 1))
+        starts, ends = (np.maximum(cut - (cut - phases) % step, 0) for cut in (starts, ends))
+        ends = np.where(bins == grid.sizes[sequence] - 1, grid.lengths[sequence], ends)
         sequence, starts, ends = (column[starts < ends] for column in (sequence, starts, ends))
-        offsets, size = np.asarray(events.starts)[sequence], bucket(len(ends), 64)
+        offsets, size = np.asarray(events.starts)[sequence], _rounded(len(ends), 1024)
         times = pad(sequence, size, 0), pad(ends, size, 0)
         together = max(_RATES_AT_ONCE // size, 1)
         for first in range(0, len(self.labels), together):
@@ -147,14 +155,14 @@ class Model:
             if history.checked().ends.size != 1:
                 raise InputError("the history must be a single sequence")
             past = self._grid(dataclasses.replace(history, starts=history.ends))
-            memory, origin = _sweep.first_memory(dynamics, past), _end_parts(history)
+            memory, origin = _sweep.first_memory(dynamics, past), end_parts(history)
         events = draw_events(key, dynamics, memory, self.width, duration, origin, max_events)
         return dataclasses.replace(events, labels=self.labels, dated=self.dated)
 
     def _grid(self, events: Events, *others: Array) -> Grid:
         self._refuse_covariates()
         if not is_traced(events):
-            events = events.padded(bucket(len(events), 256), bucket(events.ends.size))
+            events = events.padded(_rounded(len(events), 4096), bucket(events.ends.size))
         if is_traced(self, events, others):
             events = jax.tree.map(jnp.asarray, events).checked()
         return lay_grid(events, self.width)
@@ -210,11 +218,9 @@ def model(
     return Model(weights, bias, extra, *settings, labels=names, lags=lags)
 
 
-def _end_parts(history: Events) -> Float[Array, "part 1"]:
-    """The end of a single sequence, as three float32 that add up to it."""
-    rest = history.duration + history.origin_parts[1] + history.origin_parts[2]
-    parts = history.origin_parts[0], rest, rest - rest.astype(np.float32)
-    return namespace(history).stack(parts).astype(np.float32)
+def _rounded(size: int, least: int) -> int:
+    """A bucket for a size. Small ones lie far apart, as padding costs less there than compiling."""
+    return bucket(size, least, 4 if size <= _SMALL else 2)
 
 
 def weight_shape(nodes: int, lags: int) -> tuple[int, ...]:

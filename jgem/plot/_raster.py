@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 
 from jgem._display import counted, moment, number
 from jgem._errors import InputError
-from jgem._events.events import Events, Label, find_label
+from jgem._events.events import Events, Label, as_events, find_label
 from jgem._host import full_precision
 from jgem._model import Fit, Model
-from jgem._verbs.inputs import as_duration, as_events, as_model, matched
+from jgem._verbs.inputs import as_duration, as_model, matched
+from jgem._verbs.moments import find_sequences
 from jgem.plot._style import EXCITES, INK, Names, axes_or_new, lag_unit
 
 _MOST_ROWS = 30
@@ -44,13 +45,10 @@ def raster(
     with full_precision():
         events = as_events(events) if model is None else matched(model, events)
     codes = events.sequence_codes
-    sequences = events.sequences or range(events.ends.size)
     if sequence is None:
         chosen = int(np.bincount(codes, minlength=1).argmax())
-    elif str(sequence) in map(str, sequences):
-        chosen = find_label(sequences, sequence)
     else:
-        raise InputError(f"{sequence!r} is not one of the sequences")
+        chosen = find_sequences(events, sequence).item()
 
     def elapsed(ticks: np.ndarray) -> np.ndarray:
         return (ticks - events.starts[chosen]) * float(events.tick)
@@ -93,7 +91,8 @@ def raster(
     ax.set(xlim=(start, end), ylim=(len(rows) - 0.5, -0.5))
     origin = moment(events.origins[chosen], events.dated)
     ax.set_xlabel(f"time{lag_unit(events.dated)}" + (f" since {origin}" if origin != "0" else ""))
-    _add_title(ax, sequences, chosen, len(events.labels) - len(rows) if labels is None else 0)
+    omitted = len(events.labels) - len(rows) if labels is None else 0
+    _add_title(ax, events.sequence_names, chosen, omitted)
     return ax
 
 

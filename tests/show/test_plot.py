@@ -158,7 +158,7 @@ def test_a_fit_check_draws_the_scaled_distance():
     [
         (lambda: plot.graph(chain("AB"), kind="pie"), "kind must be"),
         (lambda: plot.effect(chain("AB"), "B", "A"), "no edge from 'B' to 'A'"),
-        (lambda: plot.raster(log(), sequence="x"), "not one of the sequences"),
+        (lambda: plot.raster(log(), sequence="x"), "no sequence 'x'"),
         (lambda: plot.raster(log(), start=1e9), "start counts from"),
         (lambda: plot.trace(chain("AB")), "tgem search"),
         (lambda: plot.path(chain("AB")), "par.path"),

@@ -58,7 +58,7 @@ def test_a_loaded_model_has_identical_edges_scores_and_simulations(kind, path):
     assert_same(jgem.simulate(1, loaded, 50), jgem.simulate(1, fit, 50))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "loglinear-context"])
 def test_files_of_format_1_still_open(kind):
     """saved/make.py wrote these files, with what their models then said."""
     expected = json.loads((KEPT / "version-1.json").read_text())

@@ -111,3 +111,8 @@ def test_intensity_keeps_sequences_apart():
 def test_an_autoregression_scores_counts():
     model, counts = jgem.par.model(np.zeros((3, 3)), np.log(2)), np.ones((5, 3))
     assert jgem.log_likelihood(model, counts) == pytest.approx(12 * (np.log(2) - 2))
+
+
+def test_a_structure_is_not_taken_for_a_model():
+    with pytest.raises(jgem.InputError, match="model or a fit"):
+        jgem.edges(STEP.structure)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jgem
 from jgem._files.storage import KINDS, VERSION
+from tests.loglinear.logs import full_model
 from tests.show.models import fitted
 
 EVENTS = {"A": [1.5, 6.25, 6.75], "B": [2, 2.25, 7, 9.5], "C": [4]}
@@ -19,9 +20,9 @@ def main():
     folder = Path(__file__).parent
     events = jgem.from_lists(EVENTS, start=0, end=END)
     expected = {"events": EVENTS, "end": END}
+    fits = {kind: fitted(kind) for kind in KINDS} | {"loglinear-context": full_model(0)}
     with (folder / f"version-{VERSION}.json").open("x") as file:  # never over an earlier one
-        for kind in KINDS:
-            fit = fitted(kind)
+        for kind, fit in fits.items():
             jgem.save(fit, folder / f"version-{VERSION}-{kind}.jgem")
             expected[kind] = {
                 "edges": [(edge.parent, edge.child, edge.effect) for edge in jgem.edges(fit)],
