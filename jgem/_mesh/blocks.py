@@ -33,7 +33,7 @@ def check_blocks(events: Events, history: float, mesh: Mesh) -> None:
 
     All processes must call this. They see the same reports, so all raise if one does.
     """
-    names = list(map(str, events.sequences or range(events.ends.size)))
+    names = list(map(str, events.sequence_names))
     origins, tick = events.origins, float(events.tick)
     ends = origins + (events.ends - events.starts) * tick
     own = {name: (start, end, tick) for name, start, end in zip(names, origins, ends, strict=True)}

@@ -1,14 +1,13 @@
 """One log in shares, one on each device, and the sums that join what the devices count."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import jax
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
-from jgem._errors import InputError
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, require_events
 from jgem._mesh.devices import AXIS, SPLIT, WHOLE, within
 from jgem._pytree import Array, pytree, static
 
@@ -52,10 +51,6 @@ class Shards:
         """The first share's ticks in a step of the clock."""
         return self.shares.step[0]
 
-    def checked(self) -> NoReturn:
-        """Refuse, in place of `Events.checked`, the functions that need a log in one piece."""
-        raise InputError("shards are only for tgem's statistics, fit, bic and searches")
-
     def remembers(self, lag: Float[Array, ""]) -> Bool[Array, ""]:
         """Whether windows up to this lag see all that they would in the whole log."""
         return lag <= self.history * (1 + 1e-6)  # float32 may have rounded either
@@ -64,6 +59,11 @@ class Shards:
     def status(self) -> Int[Array, ""]:
         """Not `Status.OK` if a share came from a simulation that was cut short."""
         return self.shares.status.max()
+
+
+def require_log(log: object) -> Events | Shards:
+    """Refuse anything but one log, whole or in shares."""
+    return log if isinstance(log, Shards) else require_events(log).checked()
 
 
 @pytree

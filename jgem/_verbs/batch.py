@@ -34,6 +34,8 @@ def stack(streams: Iterable[Events]) -> Events:
         raise InputError("stack takes one or more logs, each a single Events")
     if len({log.dated for log in logs}) > 1:
         raise InputError("these logs mix dates with plain numbers, so their units may differ")
+    if len({log.zoned for log in logs}) > 1:
+        raise InputError("these logs mix dates that have a time zone with dates that have none")
     labels = sorted_names(label for log in logs for label in log.labels)
     dtype = np.result_type(*{log.ticks.dtype for log in logs})
     longest = max(map(len, logs))

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from jgem._errors import InputError
-from jgem._events.events import Events, never
+from jgem._events.events import Events, as_events, never
 from jgem._events.names import sorted_names
 from jgem._events.split import blocks, take
 from jgem._host import full_precision, is_traced, to_numpy
@@ -28,7 +28,7 @@ from jgem._mesh.devices import (
 )
 from jgem._mesh.shards import Shards
 from jgem._verbs.batch import batch_size, stack_as
-from jgem._verbs.inputs import as_duration, as_events
+from jgem._verbs.inputs import as_duration
 
 T = TypeVar("T")
 
@@ -106,6 +106,7 @@ def shard(events: Events, mesh: Mesh, *, history: Any = None) -> Shards:
         report = {
             "labels": events.labels,
             "dated": events.dated,
+            "zoned": events.zoned,
             "resolution": events.resolution,
             "history": history,
             "duration": float(events.duration),
@@ -152,6 +153,7 @@ def _deal(events: Events, devices: int, history: float) -> list[Events]:
 def _check_alike(given: dict[str, list]) -> None:
     remedies = {
         "dated": "some shares hold dates and others plain numbers",
+        "zoned": "some shares hold dates with a time zone and others dates without",
         "resolution": "read every share with the same resolution=, which is 0 for continuous time",
         "history": "give every process the same history=",
     }

@@ -13,7 +13,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events
 from jgem._host import is_traced, namespace, pad, to_numpy, traceable
 from jgem._in_turn import in_turn_on_cpu
-from jgem._mesh.shards import Pool, Shards, on_each_share
+from jgem._mesh.shards import Pool, Shards, on_each_share, require_log
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows.coverage import measure_coverage
@@ -24,7 +24,7 @@ from jgem._windows.windows import UNUSED, Windows
 from jgem.tgem._constraints import Pairs, edge_masks
 from jgem.tgem._fit import Fit, Trace, unless
 from jgem.tgem._model import Model
-from jgem.tgem._statistics import Statistics
+from jgem.tgem._statistics import Statistics, as_horizon, require_structure
 from jgem.tgem._steps import Setting, Task, search_label
 from jgem.tgem._structure import Structure, check_states, most_windows, structure
 
@@ -59,7 +59,7 @@ def search(
         required: Pairs that are edges from the start, and stay.
         self_loops: Whether a label may be its own parent.
     """
-    masks = edge_masks(events.labels, forbidden, required, self_loops)
+    masks = edge_masks(require_log(events).labels, forbidden, required, self_loops)
     empty = structure({}, events.labels, threshold)
     return _run(empty, events, horizon, masks, max_windows, forward=True, backward=True)
 
@@ -76,7 +76,7 @@ def forward_search(
     self_loops: bool = True,
 ) -> Fit:
     """Add, split and extend from the empty graph while `bic` gains. The options are `search`'s."""
-    masks = edge_masks(events.labels, forbidden, required, self_loops)
+    masks = edge_masks(require_log(events).labels, forbidden, required, self_loops)
     empty = structure({}, events.labels, threshold)
     return _run(empty, events, horizon, masks, max_windows, forward=True, backward=False)
 
@@ -90,9 +90,9 @@ def backward_search(
     Only steps that lead from an RTGEM with this base horizon to another are taken. Edges of the
     structure that are in `required` stay.
     """
-    masks = edge_masks(structure.labels, (), required, self_loops=True)
+    masks = edge_masks(require_structure(structure).labels, (), required, self_loops=True)
     slots = max(structure.used.shape[-1], 1)
-    return _run(structure, events, horizon, masks, slots, forward=False, backward=True)
+    return _run(structure, require_log(events), horizon, masks, slots, forward=False, backward=True)
 
 
 def _run(
@@ -149,7 +149,9 @@ def _search_labels(
     index, sequences = index_events(events), whole_sequences(events)
     coverage = measure_coverage(index, sequences, events.to_ticks(horizon), start.threshold)
     no_events = jax.tree.map(lambda leaf: leaf[..., :0] if np.ndim(leaf) else leaf, events)
-    clock = dataclasses.replace(no_events, labels=(), sequences=(), dated=False, notes=())
+    clock = dataclasses.replace(
+        no_events, labels=(), sequences=(), dated=False, zoned=False, notes=()
+    )
     windows = start.windows
     tasks = Task(
         np.arange(len(start.labels), dtype=np.int32),
@@ -167,11 +169,7 @@ def _search_labels(
 
 def _base_horizon(events: Events | Shards, horizon: float, on_clock: bool) -> Float[Array, ""]:
     xp = namespace(events, horizon)
-    if isinstance(events, Events):
-        events.checked()
-    if not is_traced(horizon) and not 0 < horizon < math.inf:
-        raise InputError(f"horizon must be positive and finite, not {horizon!r}")
-    base = xp.asarray(horizon, dtype=float)
+    base = xp.asarray(as_horizon(horizon), dtype=float)
     if on_clock:
         step = events.tick * xp.maximum(events.step, 1)
         rounded = xp.maximum(xp.round(base / step), 1) * step

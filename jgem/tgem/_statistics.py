@@ -1,13 +1,16 @@
 """Sufficient statistics, and all that follows from them alone."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events
+from jgem._events.times import as_fraction
 from jgem._host import is_traced, namespace, traceable
-from jgem._mesh.shards import Pool, Shards, on_each_share
+from jgem._mesh.shards import Pool, Shards, on_each_share, require_log
 from jgem._pytree import Array, pytree
 from jgem._status import Status
 from jgem._windows.index import Index, index_events
@@ -78,13 +81,23 @@ def statistics(structure: Structure, events: Events | Shards) -> Statistics:
         >>> stats.counts[1], stats.durations[1]
         (array([1, 1], dtype=int32), array([9., 1.]))
     """
-    known = fits_history(structure, events)
+    known = fits_history(require_structure(structure), require_log(events))
     if not is_traced(known) and not known:
         raise InputError(Status.SHORT_HISTORY.message)
     stats = on_each_share(_count, events, structure)
     if not is_traced(known):
         return stats
     return Statistics(structure, stats.counts, jax.numpy.where(known, stats.durations, np.nan))
+
+
+def require_structure(structure: object) -> Structure:
+    """Refuse anything else, such as a model, or events given first."""
+    if not isinstance(structure, Structure):
+        raise InputError(
+            f"the first argument must be a Structure, not {type(structure).__name__}: "
+            "build one with tgem.structure, or take a model's .structure"
+        )
+    return structure
 
 
 def fits_history(structure: Structure, events: Events | Shards) -> Bool[Array, ""] | bool:
@@ -116,13 +129,23 @@ def _tally_label(
     return tally_states(*log, child, Ends.of(*windows), threshold, states)
 
 
+def as_horizon(horizon: Any) -> float:
+    """A base horizon in the user's unit. A timedelta counts in seconds."""
+    if is_traced(horizon):
+        return horizon
+    length = float(as_fraction(horizon, "horizon"))
+    if length <= 0:
+        raise InputError(f"horizon must be positive, not {horizon!r}")
+    return length
+
+
 @traceable
 def bic(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> Float[Array, ""]:
     """The paper's score, with `t*` counted in base horizons so that it holds in any unit.
 
     It is `log p(events | n / d) - states * log(t* / horizon)`. Works under `jit` and `vmap`.
     """
-    return statistics(structure, events).bic(horizon)
+    return statistics(structure, events).bic(as_horizon(horizon))
 
 
 @traceable

@@ -58,7 +58,7 @@ def test_bad_arguments_are_refused(rows):
         (lambda: jgem.shard(rows, mesh), "expected Events"),
         (lambda: jgem.shard(events, mesh, history=-1), "history must be positive"),
         (lambda: jax.jit(lambda events: jgem.shard(events, mesh))(events), "outside jit"),
-        (lambda: tgem.learn(jgem.shard(events, mesh)), "shards are only for"),
+        (lambda: tgem.learn(jgem.shard(events, mesh)), "not Shards"),
         (lambda: jgem.vmap_on(mesh, tgem.search)(events), "takes a batch"),
     ]:
         with pytest.raises(jgem.InputError, match=message):

@@ -105,6 +105,20 @@ def test_a_useless_horizon_is_refused(chain, horizon):
         tgem.search(chain, horizon)
 
 
+def test_arguments_of_the_wrong_kind_are_refused(chain):
+    for function in (tgem.statistics, tgem.fit, tgem.bic, tgem.backward_search):
+        with pytest.raises(jgem.InputError, match="must be a Structure"):
+            function(chain, CHAIN.structure)
+        with pytest.raises(jgem.InputError, match="expected Events"):
+            function(CHAIN.structure, "log.csv")
+    with pytest.raises(jgem.InputError, match="expected Events"):
+        tgem.search("log.csv")
+
+
+def test_a_horizon_may_be_a_timedelta(chain):
+    assert tgem.search(chain, np.timedelta64(1000, "ms")).model.structure == CHAIN.structure
+
+
 def test_the_unit_does_not_matter(chain):
     labels = np.array(LABELS)[chain.codes]
     in_hours = jgem.from_arrays(chain.times / 3600, labels, start=0, end=2000 / 3600)
