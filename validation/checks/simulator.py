@@ -36,7 +36,7 @@ def run(trial: Trial) -> Output:
         batches.simulate(trial, batches.repeat(model, trial.pick(80, 1024)), DURATION)
     )
     # Only a faulty simulator leaves a label short of gaps. Those that it gives are still tested.
-    size = min(GAPS, np.min([np.bincount(events.codes, minlength=3) for events in streams]))
+    size = int(np.min([np.bincount(events.codes, minlength=3) for events in streams], initial=GAPS))
     right, wrong, raw = (
         np.array([uniform_gaps(events, threshold, size) for events in streams])
         for threshold in (2, 1, 0)
