@@ -15,7 +15,7 @@ _MAX_ROUNDS = 200
 _HALVINGS = 8
 
 
-def descend(
+def _descend(
     gradient_at: Callable[[Array], Array],
     proximal: Callable[[Array, Array], Array],
     curvature: Float[Array, "... feature"],
@@ -55,7 +55,7 @@ def minimise_quadratic(
     def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
         before, blocked, _, rounds = state
         # After a step that zeroed a weight, gradient steps would only bring it back.
-        explored = descend(gradient_at, penalty.proximal, majorant, before, _GRADIENT_STEPS)
+        explored = _descend(gradient_at, penalty.proximal, majorant, before, _GRADIENT_STEPS)
         start = jnp.where(blocked, before, explored)
         weights = _newton_step(hessian, gradient_at(start), start, penalty)
         solved = jnp.all(penalty.violations(weights, gradient_at(weights)) <= tolerance)
@@ -85,7 +85,7 @@ def _newton_step(
         radial = jnp.where(penalty.groups[:, None] == penalty.groups, jnp.outer(unit, unit), 0)
         across = jnp.eye(weights.size, dtype=weights.dtype) - radial
         system += ratio(penalty.group, norms)[:, None] * across
-    direction = -solve_on(free, system, gradient + penalty.slope(weights))
+    direction = -_solve_on(free, system, gradient + penalty.slope(weights))
 
     # A weight stops at zero if the penalty has a kink or a bound there; so does a whole group.
     kinked = (penalty.l1 > 0) | (penalty.lower == 0) | (penalty.upper == 0)
@@ -104,7 +104,7 @@ def _newton_step(
     return jnp.where(changes[best] <= 0, trials[best], weights)
 
 
-def solve_on(free: Array, system: Float[Array, "n n"], right: Float[Array, "n"]) -> Array:
+def _solve_on(free: Array, system: Float[Array, "n n"], right: Float[Array, "n"]) -> Array:
     """Solve a positive semidefinite system in the free unknowns, with the others at zero."""
     inverse_scales = jnp.where(free, ratio(1.0, jnp.sqrt(jnp.diagonal(system))), 0)
     correlations = system * jnp.outer(inverse_scales, inverse_scales)

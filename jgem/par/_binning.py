@@ -9,7 +9,6 @@ from jgem._errors import InputError
 from jgem._events.events import Events
 from jgem._host import is_traced, namespace, traceable
 from jgem._pytree import Array
-from jgem._status import Status
 from jgem.par._counts import Counts, check_cells
 from jgem.par._inputs import as_width
 
@@ -124,7 +123,7 @@ def bin_events(events: Events, width: Any) -> Counts:
         fresh=bins == 0,
         covariates=np.zeros((sequence.size, 0), np.float32),
         width=width,
-        status=np.int32(Status.OK),
+        status=events.status,
         labels=events.labels,
         dated=events.dated,
     )

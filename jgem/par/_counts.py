@@ -67,6 +67,20 @@ class Counts:
         return self.values.shape
 
     @property
+    def ndim(self) -> int:
+        """2, or more for a batch."""
+        return self.values.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the values."""
+        return self.values.dtype
+
+    def sum(self, *args: Any, **options: Any) -> Array:
+        """The sum of the values, with NumPy's arguments."""
+        return self.values.sum(*args, **options)
+
+    @property
     def scored(self) -> Float[Array, "time"]:
         """The exposure that a likelihood counts."""
         return self.exposure * ~self.fresh

@@ -27,7 +27,8 @@ class Fit(_model.Fit[Model]):
     """A fitted autoregression. Those of a path have a leading axis on every field.
 
     Attributes:
-        penalty: The penalty's strength.
+        penalty: The penalty's strength. From `learn`, it is the one that predicted best, in
+            standard errors of each weight's gradient.
         violation: The largest KKT violation of any weight.
         iterations: The most steps that any node took.
         notes: What `learn` chose, a line each.

@@ -64,6 +64,8 @@ def learn(
         from jgem.par._width import choose_width
 
         data = data.checked().trimmed()
+        if not len(data) or data.duration <= 0:
+            raise InputError("there is nothing to learn from: no events, or no observed time")
         data, width = bin_events(data, choose_width(data) if width is None else width), None
     counts = as_counts(data, width=1 if width is None else width, covariates=covariates)
     raise_unless_ok(counts.status)

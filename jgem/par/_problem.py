@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
-from jgem._host import kernel, on_all_cores, to_numpy
+from jgem._host import count_cores, kernel, on_all_cores, to_numpy
 from jgem._mesh.devices import AXIS, SPLIT, WHOLE, replicated
 from jgem._poisson import Penalty, Solution
 from jgem._poisson.low_rank import nuclear_norm, solve_low_rank
@@ -84,7 +83,7 @@ class HostProblem:
         if mesh is not None or jax.default_backend() != "cpu":
             parts = [to_numpy(_on_devices(work, nodes, mesh, *shared))]
         else:
-            groups = _deal(nodes, min(os.cpu_count() or 1, math.ceil(nodes / _LEAST_NODES)))
+            groups = _deal(nodes, min(count_cores(), math.ceil(nodes / _LEAST_NODES)))
             parts = list(on_all_cores(lambda chosen: _on_core(work, chosen, *shared), groups))
 
         def join(*pieces: np.ndarray) -> np.ndarray:

@@ -23,12 +23,13 @@ def choose_width(events: Events) -> float:
     The widths are multiples of the clock step, or else shares of the duration, so the choice does
     not depend on the unit. If none shows any detail, a bin holds about an event of each node.
     """
-    duration, nodes, size = float(events.duration), len(events.labels), max(len(events), 1)
+    duration, nodes, size = float(events.duration), len(events.labels), len(events)
     most = max(min(max(_CELLS, size) / nodes, _BINS_AN_EVENT * size), _LEAST_BINS)
     unit = events.resolution or duration
     finest = math.ceil(math.log2(max(duration / most, float(events.tick)) / unit))
     finest = max(finest, 0) if events.resolution else finest
-    coarsest = max(math.floor(math.log2(duration / _LEAST_BINS / unit)), finest)
+    fewest = max(_LEAST_BINS, 2 * _LAGS * events.ends.size)  # a sequence must outlast an effect
+    coarsest = max(math.floor(math.log2(duration / fewest / unit)), finest)
     widths = [unit * 2.0**power for power in range(finest, coarsest + 1)]
     peak, chosen = 0.0, min(widths, key=lambda w: abs(math.log(w * size / (duration * nodes))))
     for width in widths:

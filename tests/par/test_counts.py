@@ -48,6 +48,7 @@ def test_sequences_are_trials_and_history_is_left_out():
     assert counts.values.T.tolist() == [[1, 0, 0, 0, 0, 1], [0, 0, 1, 0, 0, 0]]
     assert counts.scored.tolist() == [0, 1, 0.5, 0, 1, 1]
     assert counts[1:].scored.tolist() == [0, 0.5, 0, 1, 1]
+    assert (counts.sum(), counts.sum(axis=0).tolist(), counts.ndim) == (3, [2, 1], 2)
     assert (counts.labels, counts.width) == (("A", "B"), 2)
 
 

@@ -40,7 +40,7 @@ def test_the_graph_is_the_true_one_with_maximum_likelihood_weights_and_errors():
     assert edge.evidence == pytest.approx((edge.effect / error) ** 2 / 2, rel=0.25)
 
 
-@pytest.mark.parametrize(("decay", "clip"), [(0, 1), (0.8, 6)])
+@pytest.mark.parametrize(("decay", "clip"), [(0, 1), (0.8, 1), (0.8, 6)])
 def test_the_decay_and_the_clip_are_learned(decay, clip):
     weights = 2 * (1 - decay) * -abs(WEIGHTS)
     model = par.learn(oracle.draw(2, weights, STEPS, decay, clip, mean=1)).model
@@ -109,6 +109,13 @@ def test_the_width_resolves_the_delay_in_any_unit(delay):
     assert choose_width(followers(delay, 1000)) == pytest.approx(1000 * width)
 
 
+def test_short_sequences_get_several_bins_each():
+    rng = np.random.default_rng(8)
+    times, labels = rng.random(1600), rng.integers(0, 8, 1600)
+    events = jgem.from_arrays(times, labels, np.arange(1600) // 4, start=0, end=1)
+    assert choose_width(events) <= 1 / 8
+
+
 def test_events_with_64_bit_ticks_are_binned_and_keep_their_names():
     width, names = 2**22, list("ABCDEF")
     trains = [np.repeat(np.arange(STEPS) * width + 1, column) for column in COUNTS.T]
@@ -126,6 +133,7 @@ def test_events_with_64_bit_ticks_are_binned_and_keep_their_names():
     ("call", "message"),
     [
         (lambda: par.learn(COUNTS[:4]), "at least 4 bins"),
+        (lambda: par.learn(jgem.from_lists({"A": [1]}, start=1, end=1)), "nothing to learn"),
         (lambda: par.learn(COUNTS, decay=1), "below 1"),
         (lambda: jax.jit(par.learn)(COUNTS), "use fit or path"),
         (lambda: par.clusters(par.model(np.eye(3), 0), 2), "only 0 nodes"),

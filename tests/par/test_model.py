@@ -22,6 +22,11 @@ def log_rates(counts, model=MODEL):
     return model.bias + np.einsum("cpl,tpl->tc", model.weights, memory)
 
 
+@full_precision()
+def rate_paths(model, events):
+    return list(model.rate_paths(events))
+
+
 def assert_poisson(counts, means):
     """Under the right rates, residuals are uncorrelated with anything that was known before."""
     known = np.column_stack([np.ones(len(counts)), np.roll(counts, 1, 0), np.roll(counts, 2, 0)])
@@ -78,12 +83,30 @@ def test_rates_before_during_and_after_a_sequence(log):
         at = np.full(times.size, sequence), np.round(times / events.tick).astype(events.ticks.dtype)
         expected = rates[sequence][((times + 5) // 0.5).astype(int)]
         np.testing.assert_allclose(MODEL.rates_at(events, *at), expected, rtol=1e-10)
-    for code, (starts, ends, values) in enumerate(MODEL.rate_paths(events)):
+    step = max(events.step, 1) * events.tick
+    for code, (starts, ends, values) in enumerate(rate_paths(MODEL, events)):
         own = events.ticks[(events.codes == code) & events.scored]
         area = values @ (ends - starts) * events.tick
         assert (ends - starts).sum() * events.tick == pytest.approx(events.duration)
         found = np.log(values[np.searchsorted(ends, own)]).sum() - area
-        assert found == pytest.approx(total[code], abs=1e-2)
+        # The pieces are the bins moved back by a clock step, which shows at the sequences' ends.
+        shift = sum(
+            each[int(2 * end) + 10] - each[10]
+            for each, (*_, end) in zip(rates, sequences, strict=True)
+        )
+        assert found == pytest.approx(total[code] - shift[code] * step, abs=1e-7)
+
+
+@pytest.mark.parametrize("start", [0, -0.25])
+def test_on_a_clock_each_event_has_the_rate_of_its_bin_throughout_its_step(start):
+    rng = np.random.default_rng(2)
+    times, labels = rng.integers(1, 200, 600), rng.choice(list("ABC"), 600)
+    events = jgem.from_arrays(times, labels, start=start, end=200, resolution=1)
+    model = dataclasses.replace(MODEL, width=np.float64(2))
+    expected = model.rates_at(events, np.zeros(600, np.int32), events.ticks - events.starts)
+    for code, (_, ends, values) in enumerate(rate_paths(model, events)):
+        for ticks in (events.ticks, events.ticks - events.step + 1):
+            np.testing.assert_allclose(values[np.searchsorted(ends, ticks)], expected[:, code])
 
 
 def test_without_weights_the_likelihood_is_that_of_a_constant_rate():
