@@ -51,7 +51,7 @@ def stack_as(
     def uniform(log: Events) -> Events:
         log = log.trimmed()
         fields = ("ticks", "starts", "ends", "step")
-        ticks = {name: np.asarray(getattr(log, name), dtype) for name in fields}
+        ticks: dict[str, Any] = {name: np.asarray(getattr(log, name), dtype) for name in fields}
         log = dataclasses.replace(log, **ticks, wide=dtype == np.int64, sequences=(), notes=())
         return log.relabelled(labels).padded(size, bucket(sequences))
 
@@ -72,7 +72,7 @@ def unstack(batch: T, *, check: bool = True) -> list[T]:
     batch_size(leaves, "unstack")
     if check:
         _check(batch)
-    items = (layout.unflatten(parts) for parts in zip(*leaves, strict=True))
+    items = (jax.tree.unflatten(layout, parts) for parts in zip(*leaves, strict=True))
     return [jax.tree.map(_trimmed, item, is_leaf=_has_padding) for item in items]
 
 

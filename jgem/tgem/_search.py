@@ -164,7 +164,8 @@ def _search_labels(
     )
     result = Structure(Windows(*found), start.labels, start.threshold)
     stats = Statistics.of_tallies(result, progress.tally, events).pooled(pool)
-    return stats, Trace(*progress.steps, labels=start.labels), progress.out_of_room.any()
+    trace = dataclasses.replace(Trace(*progress.steps), labels=start.labels)
+    return stats, trace, progress.out_of_room.any()
 
 
 def _base_horizon(events: Events | Shards, horizon: float, on_clock: bool) -> Float[Array, ""]:

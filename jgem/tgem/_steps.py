@@ -28,7 +28,7 @@ from jgem.tgem._sweep import gain, score_ends, sweep
 class Setting(NamedTuple):
     """What all labels' searches share."""
 
-    index: Index
+    indexed: Index
     sequences: Stretches
     coverage: Coverage
     clock: Events  # holds no events: it only turns lags into ticks
@@ -79,7 +79,7 @@ def search_label(
     whole, real = jnp.zeros(2 * slots, jnp.int32), jnp.zeros(2 * slots, ends.lags.dtype)
     progress = Progress(
         ends=ends,
-        tally=jnp.zeros((2, (threshold + 1) ** slots), setting.index.by_label.dtype),
+        tally=jnp.zeros((2, (threshold + 1) ** slots), setting.indexed.by_label.dtype),
         steps=(whole, whole, real, real, real),
         taken=jnp.int32(0),
         improving=jnp.bool_(True),
@@ -90,7 +90,7 @@ def search_label(
             lambda now: now.improving, lambda now: _refine(setting, task, now, threshold), progress
         )
     else:
-        log = (setting.index, setting.sequences, task.child, _in_ticks(ends, setting))
+        log = (setting.indexed, setting.sequences, task.child, _in_ticks(ends, setting))
         progress = progress._replace(tally=tally_states(*log, threshold, progress.tally.shape[1]))
     if backward:
         progress = lax.while_loop(
@@ -129,7 +129,7 @@ def _refine(setting: Setting, task: Task, now: Progress, threshold: int) -> Prog
     splits = jnp.roll(ends.closes, -1)
     next_lags = jnp.where(splits, jnp.roll(ends.lags, -1), 2 * ends.lags)
     cuts = jnp.where(splits, (ends.lags + next_lags) / 2, next_lags)
-    log = (setting.index, setting.sequences, task.child, ticks)
+    log = (setting.indexed, setting.sequences, task.child, ticks)
     tally, cut_gains, add_gains = sweep(
         *log, clock.to_ticks(cuts), setting.coverage, setting.pool, threshold, states
     )
