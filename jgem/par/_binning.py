@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, as_events
 from jgem._host import is_traced, namespace, traceable
 from jgem._pytree import Array
 from jgem.par._counts import Counts, check_cells
@@ -106,11 +106,9 @@ def bin_events(events: Events, width: Any) -> Counts:
         >>> counts.values.tolist(), counts.exposure.tolist()
         ([[1, 0], [2, 0], [0, 1]], [1.0, 1.0, 0.5])
     """
-    if not isinstance(events, Events):
-        raise InputError(f"expected Events, not {type(events).__name__}")
     if is_traced(events, width):
         raise InputError("the number of bins depends on the values, so bin events outside jit")
-    events, width = events.checked().trimmed(), as_width(width)
+    events, width = as_events(events), as_width(width)
     grid = lay_grid(events, width)
     sequence, bins = grid.observed()
     rows = (np.cumsum(grid.sizes) - grid.sizes).take(grid.sequences) + grid.bins

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, as_events
 from jgem._host import is_traced, traceable
 from jgem._status import Status, raise_unless_ok
 from jgem.par._binning import bin_events
@@ -63,7 +63,7 @@ def learn(
     if isinstance(data, Events):
         from jgem.par._width import choose_width
 
-        data = data.checked().trimmed()
+        data = as_events(data)
         if not len(data) or data.duration <= 0:
             raise InputError("there is nothing to learn from: no events, or no observed time")
         data, width = bin_events(data, choose_width(data) if width is None else width), None

@@ -125,11 +125,12 @@ class Model:
         grid, dynamics = self._grid(events), self.dynamics()
         sequence, bins = grid.observed()
         # An event stands for the clock step that it ends, so a piece ends at its bin's last step.
-        step = max(int(events.step), 1)
         marks = np.pad(events.ticks, (0, 1))[np.searchsorted(events.ticks, events.floors, "right")]
         phases = (marks - events.starts)[sequence]
         starts, ends = (grid.ruler.edges(each) - 1 for each in (bins, bins + 1))
-        starts, ends = (np.maximum(cut - (cut - phases) % step, 0) for cut in (starts, ends))
+        starts, ends = (
+            np.maximum(cut - (cut - phases) % events.grain, 0) for cut in (starts, ends)
+        )
         ends = np.where(bins == grid.sizes[sequence] - 1, grid.lengths[sequence], ends)
         sequence, starts, ends = (column[starts < ends] for column in (sequence, starts, ends))
         offsets, size = np.asarray(events.starts)[sequence], _rounded(len(ends), 1024)

@@ -83,7 +83,7 @@ def test_rates_before_during_and_after_a_sequence(log):
         at = np.full(times.size, sequence), np.round(times / events.tick).astype(events.ticks.dtype)
         expected = rates[sequence][((times + 5) // 0.5).astype(int)]
         np.testing.assert_allclose(MODEL.rates_at(events, *at), expected, rtol=1e-10)
-    step = max(events.step, 1) * events.tick
+    step = events.grain * events.tick
     for code, (starts, ends, values) in enumerate(rate_paths(MODEL, events)):
         own = events.ticks[(events.codes == code) & events.scored]
         area = values @ (ends - starts) * events.tick
