@@ -1,7 +1,6 @@
 """Many simulations at once, in batches that share the cores."""
 
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
@@ -39,7 +38,7 @@ def draw_many(
     A draw that needs more room or finer ticks is repeated with the same key, for a new one would
     favour quiet sequences.
     """
-    keys = np.asarray(jax.random.bits(key, (draws, 2), np.uint32))
+    keys: Array = np.asarray(jax.random.bits(key, (draws, 2), np.uint32))
     found: dict[int, T] = {}
 
     def run(capacity: int, wide: bool, size: int, members: np.ndarray) -> tuple[dict, set[int]]:
@@ -60,12 +59,12 @@ def draw_many(
         size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, most))
         batches = np.split(pending, range(size, pending.size, size))
         failures: set[int] = set()
-        with closing(on_all_cores(partial(run, capacity, wide, size), batches)) as outcomes:
-            for digests, statuses in track(outcomes, len(batches), "Simulating"):
-                found |= digests
-                failures |= statuses
-                if not digests:  # the rest would mostly fail too
-                    break
+        work = partial(run, capacity, wide, size)
+        for digests, statuses in track(on_all_cores(work, batches), len(batches), "Simulating"):
+            found |= digests
+            failures |= statuses
+            if not digests:  # the rest would mostly fail too, and leaving the loop cancels them
+                break
         pending = np.array([draw for draw in pending.tolist() if draw not in found], int)
         if not wide and failures - {Status.MAX_EVENTS}:
             wide = True

@@ -94,8 +94,9 @@ def _unstacked(batch: Events, rows: np.ndarray) -> list[Events]:
     sizes = (batch.codes < len(batch.labels)).sum(axis=1)
     (ticks, codes, *rest), shape = jax.tree.flatten(batch)
     return [
-        shape.unflatten(
-            [leaf[row, :size].copy() for leaf in (ticks, codes)] + [leaf[row] for leaf in rest]
+        jax.tree.unflatten(
+            shape,
+            [leaf[row, :size].copy() for leaf in (ticks, codes)] + [leaf[row] for leaf in rest],
         )
         for row, size in zip(rows.tolist(), sizes[rows].tolist(), strict=True)
     ]
