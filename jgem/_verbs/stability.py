@@ -15,9 +15,10 @@ from jgem._display import Table, Tabular, counted
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._events.split import blocks, take
+from jgem._host import on_all_cores
 from jgem._model import Edge, Fit
+from jgem._progress import track
 from jgem._pytree import Array
-from jgem._verbs.batch import fit_each
 from jgem._verbs.inputs import as_count, as_events, as_key
 
 _PARTS = 16  # sequences are cut into blocks of at most this share of the observed time
@@ -121,8 +122,8 @@ def stability(
         sample = take(events, half)
         return learner(sample).model.edges() if sample.scored.any() else []
 
-    found = fit_each(edges_of, halves[:resamples], progress=progress)
-    return Stability(_tally(found), resamples, parts.size)
+    found = track(on_all_cores(edges_of, halves[:resamples]), resamples, "Resampling", progress)
+    return Stability(_tally(list(found)), resamples, parts.size)
 
 
 def _tally(found: Sequence[list[Edge]]) -> tuple[StableEdge, ...]:

@@ -86,7 +86,7 @@ class Shape(NamedTuple):
 class Log(NamedTuple):
     """What all labels share."""
 
-    index: Index
+    lookup: Index
     sequences: Stretches
     situations: Situations | None
     tick: Float[Array, ""]
@@ -140,4 +140,4 @@ def _value_and_gradient(parameters: Parameters, shape: Shape, log: Log) -> tuple
         return jax.lax.while_loop(lambda state: (state[0] < stops).any(), add_pieces, state)[1]
 
     nothing = jax.tree.map(jnp.zeros_like, (parameters.bias, parameters))
-    return fold_rows(log.index, log.sequences, shape.child, ends, add_block, nothing)
+    return fold_rows(log.lookup, log.sequences, shape.child, ends, add_block, nothing)

@@ -18,7 +18,7 @@ from jgem._windows.labelwise import map_labels
 from jgem._windows.lookup import counts_at
 from jgem._windows.simulate import Moment, simulate_windows
 from jgem._windows.stretches import whole_sequences
-from jgem.loglinear._context import Context, Dial, Needs, Recent, Situations, term_values
+from jgem.loglinear._context import Bins, Context, Dial, Needs, Recent, Situations, term_values
 from jgem.loglinear._likelihood import Log, Parameters, Shape, label_log_likelihood
 from jgem.loglinear._report import ContextTerm, context_terms, window_edges
 from jgem.loglinear._sequences import breaks_silence, stage_anchors
@@ -82,7 +82,7 @@ class Model:
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
         """Each label's log-likelihood."""
         if is_traced(self, events):
-            situations = self.context and Situations.of(self.context.bins, events)
+            situations = None if self._bins is None else Situations.of(self._bins, events)
             index = index_events(self._counted(events))
             log = Log(index, whole_sequences(events), situations, events.tick)
             parameters = jax.tree.map(lambda part: jnp.asarray(part, float), self._on(events))
@@ -131,7 +131,7 @@ class Model:
     ) -> Events:
         """Draw one sequence of events. With dates and no history, it starts at the Unix epoch."""
         structure = self.structure
-        origin = self.context and self.context.bins.origin
+        origin = None if self._bins is None else self._bins.origin
         if history is not None:
             elapsed = (history.ends - stage_anchors(origin, history))[0] * history.tick
         else:
@@ -168,6 +168,10 @@ class Model:
         ceilings = np.full(labels, np.inf) if self.ceilings is None else self.ceilings
         return Parameters(self.biases, self.weights, context, ceilings, levels)
 
+    @property
+    def _bins(self) -> Bins | None:
+        return None if self.context is None else self.context.bins
+
     def _counted(self, events: Events) -> Events:
         return with_any_label(events) if self.structure.may_count_any else events
 
@@ -176,8 +180,7 @@ class Model:
     ) -> Iterator:
         """Map `use(states, their log rates, the sequences' levels, label)` over the labels."""
         with full_precision():
-            bins = self.context and self.context.bins
-            timeline = Timeline(events, bins, self.structure.may_count_any)
+            timeline = Timeline(events, self._bins, self.structure.may_count_any)
             everything = self._on(events), Shape.of(self.structure, events, self.context)
 
         def visit(child: int) -> object:

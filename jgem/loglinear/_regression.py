@@ -130,7 +130,7 @@ def _solve_rows(
     """Fit rows of time, and one row for events whose mean design is `target`."""
     table = np.zeros((_ROWS, bucket(start.size, least=32, base=4)), np.float32)
     table[0, : start.size], table[1 : 1 + exposure.size, : start.size] = target, rows.T
-    counts = pad(np.float32([events]), _ROWS, 0)
+    counts = pad(np.array([events], np.float32), _ROWS, 0)
     drive = start @ (rows - target[:, None])
     # The events' row expects a sliver of what the others do together.
     exposure = exposure / np.sum(exposure * np.exp(np.minimum(drive, 60)))

@@ -89,7 +89,7 @@ def _edge(model: "Model", child: int, slots: np.ndarray) -> Edge:
         child=model.labels[child],
         windows=tuple(zip(marks[pieces].tolist(), marks[pieces + 1].tolist(), strict=True)),
         effect=float(effects[best]),
-        interval=intervals and intervals[best],
+        interval=intervals[best] if intervals else None,
         evidence=evidence,
         effects=tuple(effects.tolist()),
         intervals=intervals,

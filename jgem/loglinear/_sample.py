@@ -111,7 +111,7 @@ class CaseControl:
         hopeless = list(compress(candidates, scores**2 < _HOPELESS * variances))
         places = np.argsort(-surpluses, kind="stable")[: min(_SHORTLIST, np.sum(surpluses > 0))]
         scores, explained = scores[places], explained[:, places]
-        shortlist = self.values([candidates[place] for place in places])
+        shortlist = self.values([candidates[place] for place in places.tolist()])
         covariance = gram(shortlist, curvature) - explained.T @ explained
         chosen: list[Term] = []
         for _ in places:

@@ -1,6 +1,6 @@
 """A set of terms with fitted weights, and the backward step that both kinds of fit share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,7 +40,7 @@ class Estimate(NamedTuple):
         """The penalised log-likelihood."""
         return self.value - prices.total(self.terms)
 
-    def without(self, places: Sequence[int]) -> "Estimate":
+    def without(self, places: list[int]) -> "Estimate":
         """What a fit without some terms would give, were the likelihood normal."""
         rest = np.delete(np.arange(len(self.terms)), places)
         across = self.covariance[np.ix_(places, rest)]
@@ -53,7 +53,7 @@ class Estimate(NamedTuple):
             self.value - self.worth(places),
         )
 
-    def worth(self, places: Sequence[int]) -> float:
+    def worth(self, places: list[int]) -> float:
         """Wald's approximation to the value lost without some terms."""
         weights = self.weights[places]
         return weights @ np.linalg.solve(self.covariance[np.ix_(places, places)], weights) / 2

@@ -145,8 +145,8 @@ def _plan(windows: list[Window], events: Events) -> tuple[Ends, _Hashing]:
         for parent, lo, hi, clip, _ in windows
     ]
     size = bucket(len(table), least=ends.lags.size)
-    columns = pad(np.array(table, np.int32).reshape(-1, 3).T, size, 0)
-    return ends, jax.device_put(_Hashing(*columns, multipliers(size)))
+    near, far, clips = pad(np.array(table, np.int32).reshape(-1, 3).T, size, 0)
+    return ends, jax.device_put(_Hashing(near, far, clips, multipliers(size)))
 
 
 @kernel()
@@ -214,12 +214,12 @@ class Points:
     def values(self, terms: Sequence[Term], dtype: type = float) -> Float[np.ndarray, "term time"]:
         """What each term's weight is multiplied by."""
         self._look_up(_marks(terms))
-        values = np.empty((len(terms), self.ticks.size), dtype)
+        values: np.ndarray = np.empty((len(terms), self.ticks.size), dtype)
         for row, term in zip(values, terms, strict=True):
             if isinstance(term, Window):
                 row[:] = self._window(term, dtype)
             else:
-                np.multiply(*(self._factor(factor, dtype) for factor in term), out=row)
+                row[:] = self._factor(term.first, dtype) * self._factor(term.second, dtype)
         return values
 
     def _window(self, window: Window, dtype: type) -> np.ndarray:
