@@ -43,7 +43,7 @@ class Estimate(NamedTuple):
     def without(self, places: list[int]) -> "Estimate":
         """What a fit without some terms would give, were the likelihood normal."""
         rest = np.delete(np.arange(len(self.terms)), places)
-        across = self.covariance[np.ix_(places, rest)]
+        across = self.covariance[places][:, rest]
         pulls = np.linalg.solve(self.covariance[np.ix_(places, places)], across)
         return Estimate(
             tuple(self.terms[place] for place in rest),
