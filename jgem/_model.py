@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._pytree import Array, pytree
 from jgem._status import Status
 
 CONFIDENCE = 0.95  # of every interval that a fit reports
+QUANTILE = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)  # standard errors on each side
 
 
 @dataclass(frozen=True)
@@ -134,3 +137,11 @@ class Fit(Generic[M]):
         from jgem._display import fit_as_html
 
         return fit_as_html(self)
+
+
+def as_model(model: Model | Fit) -> Model:
+    """The model itself, or the one that a fit holds."""
+    found = model.model if isinstance(model, Fit) else model
+    if not hasattr(found, "log_likelihoods"):
+        raise InputError(f"expected a model or a fit, not {type(model).__name__}")
+    return found

@@ -14,7 +14,7 @@ from jgem._cli.paths import check_outputs
 from jgem._display import EDGES_SHOWN, Table, edge_table, fit_table
 from jgem._errors import InputError
 from jgem._files.atomic import replacing
-from jgem._model import Fit, Model
+from jgem._model import Fit, Model, as_model
 from jgem._status import Status
 
 
@@ -28,7 +28,7 @@ def check_report(options: Namespace, kind: str, source: Path | None = None) -> N
 
 def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> None:
     """Write the files, and print the edges as a table, or as JSON with the `extra` fields."""
-    model = result.model if isinstance(result, Fit) else result
+    model = as_model(result)
     # Files come first: a closed pipe must not cost the user a model that took long to learn.
     if getattr(options, "out", None):
         jgem.save(model, options.out)

@@ -127,6 +127,12 @@ class Events:
         return xp.concatenate([xp.zeros_like(self.ends[:1]), self.ends[:-1]])
 
     @property
+    def clock_marks(self) -> Int[np.ndarray, "sequence"]:
+        """A tick on each sequence's recording clock: that of its first event."""
+        first = np.searchsorted(self.ticks, self.floors, side="right")
+        return self.ticks.take(first, mode="clip") if len(self) else self.starts
+
+    @property
     def sequence_codes(self) -> Int[np.ndarray, "event"]:
         """Each event's sequence, by position. Like `scored` and `times`, it omits padding."""
         sizes = np.diff(np.searchsorted(self.ticks, self.ends, side="right"), prepend=0)

@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from jgem._errors import InputError
 from jgem._events.names import unmasked
+from jgem._host import is_traced
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 LARGEST = 1e30  # far inside float32, in which origins and traced durations are held
@@ -132,3 +133,13 @@ def coarsest(array: np.ndarray) -> np.ndarray:
         ):
             break
     return array.astype(dtype, copy=False)
+
+
+def as_duration(duration: Any, what: str = "duration") -> float:
+    """A positive length of time in the user's unit. A timedelta counts in seconds."""
+    if is_traced(duration):
+        return duration
+    length = float(as_fraction(duration, what))
+    if length <= 0:
+        raise InputError(f"{what} must be positive, not {duration!r}")
+    return length

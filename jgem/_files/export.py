@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, require_events
 from jgem._events.times import coarsest
 from jgem._files.atomic import replacing
 from jgem._files.read import JSON, PARQUET, UNSUPPORTED, format_of
 from jgem._files.spelling import as_cell
-from jgem._model import Edge, Fit, Model
+from jgem._model import Edge, Fit, Model, as_model
 from jgem._verbs.edges import edges
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     import networkx
 
     graph = networkx.DiGraph()
-    graph.add_nodes_from((model.model if isinstance(model, Fit) else model).labels)
+    graph.add_nodes_from(as_model(model).labels)
     names, rows = _edge_table(model, by_window=False)
     for parent, child, *rest in rows:
         known = {name: cell for name, cell in zip(names[2:], rest, strict=True) if cell is not None}
@@ -133,14 +133,13 @@ def _event_columns(
     events: Events,
 ) -> tuple[np.ndarray, dict[str, tuple[np.ndarray, tuple[Label, ...]]]]:
     """The times, and the codes and names of each other column."""
-    if not isinstance(events, Events):
-        raise InputError(f"expected Events, not {type(events).__name__}")
+    require_events(events)
     if events.ticks.ndim != 1:
         raise InputError("these events are a batch: unstack them first")
     events = events.trimmed()
     named = {"label": (np.asarray(events.codes), events.labels)}
     if events.sequences or events.ends.size > 1:
-        names = events.sequences or tuple(range(events.ends.size))
+        names = events.sequence_names
         named["sequence"] = events.sequence_codes, names
     return _dates(events) if events.dated else _numbers(events), named
 

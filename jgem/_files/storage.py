@@ -16,8 +16,7 @@ from jgem._errors import InputError
 from jgem._files.atomic import replacing
 from jgem._files.records import check_shapes, flatten, rebuild
 from jgem._host import is_traced
-from jgem._model import Fit, Model
-from jgem._verbs.inputs import as_model
+from jgem._model import Fit, Model, as_model
 
 FORMAT, VERSION = "jgem-model", 1
 KINDS = ("tgem", "loglinear", "par")

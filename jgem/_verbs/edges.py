@@ -1,7 +1,6 @@
 """The graph of any model."""
 
-from jgem._model import Edge, Fit, Model
-from jgem._verbs.inputs import as_model
+from jgem._model import Edge, Fit, Model, as_model
 
 
 def edges(model: Model | Fit) -> list[Edge]:

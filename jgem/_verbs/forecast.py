@@ -10,11 +10,12 @@ from jgem._display import Table, Tabular, counted, lag, moment
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._events.split import take
+from jgem._events.times import as_duration
 from jgem._host import full_precision
 from jgem._model import CONFIDENCE, Fit, Model
 from jgem._pytree import Array
 from jgem._verbs.draws import MAX_DRAWS, draw_many
-from jgem._verbs.inputs import as_count, as_duration, as_key, on_host
+from jgem._verbs.inputs import as_count, as_key, on_host
 from jgem._verbs.moments import find_sequences, recent, times_of
 
 

@@ -7,18 +7,9 @@ import numpy as np
 
 from jgem._errors import InputError
 from jgem._events.events import Events, as_events
-from jgem._events.times import as_fraction
 from jgem._host import is_traced, to_numpy
-from jgem._model import Fit, Model
+from jgem._model import Fit, Model, as_model
 from jgem._pytree import Array
-
-
-def as_model(model: Model | Fit) -> Model:
-    """The model itself, or the one that a fit holds."""
-    found = model.model if isinstance(model, Fit) else model
-    if not hasattr(found, "log_likelihoods"):
-        raise InputError(f"expected a model or a fit, not {type(model).__name__}")
-    return found
 
 
 def matched(model: Model, events: Events) -> Events:
@@ -41,16 +32,6 @@ def as_key(key: Array | int) -> Array:
     if not hasattr(key, "dtype"):
         raise InputError(f"the first argument must be a key or a seed, not {type(key).__name__}")
     return key
-
-
-def as_duration(duration: Any, what: str = "duration") -> float:
-    """A positive length of time in the user's unit. A timedelta counts in seconds."""
-    if is_traced(duration):
-        return duration
-    length = float(as_fraction(duration, what))
-    if length <= 0:
-        raise InputError(f"{what} must be positive, not {duration!r}")
-    return length
 
 
 def as_count(count: Any, what: str, most: int) -> int:

@@ -55,7 +55,7 @@ def locate(
     elapsed = np.rint(exact)
     if events.step:
         # A time within rounding of the clock is on it. Any other lies in the tick that follows.
-        phase = _clock_phases(events)[positions]
+        phase = (events.clock_marks - events.starts)[positions] % events.step
         nearest = np.rint((exact - phase) / events.step) * events.step + phase
         slack = np.finfo(times.values.dtype).eps * np.abs(when) + 4 * np.spacing(np.abs(origins))
         slack = 2 * slack / tick + 1e-6
@@ -102,10 +102,3 @@ def _latest_of_each(codes: Int[np.ndarray, "event"], labels: int) -> Int[np.ndar
 def times_of(events: Events, sequence: Any, ticks: Any) -> Float[np.ndarray, "*shape"]:
     """Ticks of the timeline, as times in the user's unit."""
     return events.origins[sequence] + (ticks - events.starts[sequence]) * float(events.tick)
-
-
-def _clock_phases(events: Events) -> Int[np.ndarray, "sequence"]:
-    """The ticks from each sequence's start to a step of its clock, which its events mark."""
-    first = np.searchsorted(events.ticks, events.floors, side="right")
-    marks = events.ticks.take(first, mode="clip") if len(events) else events.starts
-    return (marks - events.starts) % events.step

@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 from jgem._display import Table, Tabular, counted
 from jgem._events.events import Events, Label
 from jgem._host import full_precision, on_all_cores, traceable
-from jgem._model import Fit, Model
+from jgem._model import Fit, Model, as_model
 from jgem._pytree import Array
-from jgem._verbs.inputs import as_model, matched, on_host
+from jgem._verbs.inputs import matched, on_host
 from jgem._verbs.moments import locate, reaching, recent
 
 # `intensity` works in parts, each on its own stretch of the log, which then fits in a cache.

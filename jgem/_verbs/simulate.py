@@ -8,13 +8,14 @@ import numpy as np
 
 from jgem._errors import FitError, InputError
 from jgem._events.events import Events
+from jgem._events.times import as_duration
 from jgem._host import full_precision, is_traced, to_numpy, traceable
 from jgem._limits import MAX_EVENTS
-from jgem._model import Fit, Model
+from jgem._model import Fit, Model, as_model
 from jgem._pytree import Array
 from jgem._status import Status, raise_unless_ok
 from jgem._verbs.draws import MAX_DRAWS, draw_many
-from jgem._verbs.inputs import as_count, as_duration, as_key, as_model, matched
+from jgem._verbs.inputs import as_count, as_key, matched
 
 # Each capacity compiles once, so they are few and far apart.
 _FIRST_CAPACITY = 4**8

@@ -14,6 +14,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events, as_events, never
 from jgem._events.names import sorted_names
 from jgem._events.split import blocks, take
+from jgem._events.times import as_duration
 from jgem._host import full_precision, is_traced, to_numpy
 from jgem._mesh.blocks import check_blocks
 from jgem._mesh.devices import (
@@ -28,7 +29,6 @@ from jgem._mesh.devices import (
 )
 from jgem._mesh.shards import Shards
 from jgem._verbs.batch import batch_size, stack_as
-from jgem._verbs.inputs import as_duration
 
 T = TypeVar("T")
 

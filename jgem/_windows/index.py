@@ -94,5 +94,8 @@ def index_events(events: Events) -> Index:
 
 
 def _capacity(events: int) -> int:
-    """Powers of four while compiling costs more than padding; powers of two after that."""
-    return bucket(events, 2**14, base=4) if events <= 2**20 else bucket(events)
+    """Powers of four while compiling costs more than padding, and finer steps as memory counts."""
+    if events <= 2**20:
+        return bucket(events, 2**14, base=4)
+    unit = bucket(events) // 8
+    return -(-events // unit) * unit

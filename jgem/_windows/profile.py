@@ -15,7 +15,7 @@ from jaxtyping import Bool, Complex, Float, Int
 
 from jgem._host import bucket, kernel, namespace
 from jgem._pytree import Array
-from jgem._windows.blocks import StatePath, join_blocks, row_blocks, with_room
+from jgem._windows.blocks import StatePath, join_blocks, row_blocks, state_path, with_room
 from jgem._windows.cuts import mover, opens_window, settle
 from jgem._windows.index import Index
 from jgem._windows.locate import add_at, take
@@ -26,6 +26,7 @@ from jgem._windows.stretches import Stretches
 _POINTS = 2048  # the cuts beyond an end lie on a uniform grid of at most this many points
 _REACH = 7  # an extension may add this many times the horizon
 _LARGE_TABLE = 64  # states past which cuts are half as dense, since each costs a table
+_LARGE_LOG = 2**22  # events past which rows are made again for the path, rather than kept
 _CHANNELS = 4
 _ENTRIES = 2**17  # in a histogram; ends that need more are shared among several
 _INSIDE = 0.4142  # of a tick or step, so that rounding never decides its side of a point
@@ -154,12 +155,14 @@ class Profile:
 
         histograms = [np.zeros(entries, complex) for _ in layouts]
         self._blocks = []
+        self._retrace = functools.partial(state_path, index, stretches, child, ends, 1)
         for rows in row_blocks(index, stretches, child, ends):
             for group, layout in enumerate(layouts):
                 histograms[group], row_state = _accumulate(
                     histograms[group], index, rows, ends, layout, weights
                 )
-            self._blocks.append((rows._replace(slots=None, floors=None), row_state))
+            if index.by_label.size < _LARGE_LOG:
+                self._blocks.append((rows._replace(slots=None, floors=None), row_state))
         self._ages = [
             ages
             for histogram, layout in zip(histograms, layouts, strict=True)
@@ -170,10 +173,10 @@ class Profile:
         tally = np.asarray(histograms[0])[: 2 * states].real
         self.tally: Float[np.ndarray, "2 state"] = tally.reshape(2, states).copy()
 
-    @functools.cached_property
+    @property
     def path(self) -> StatePath:
         """The label's state over all observed time."""
-        return join_blocks(self._blocks)
+        return join_blocks(self._blocks) if self._blocks else self._retrace()
 
     def after_cuts(
         self, end: int

@@ -73,10 +73,12 @@ def place_controls(
 ) -> tuple[Int[np.ndarray, "control"], Int[np.ndarray, "control"]]:
     """Ticks spread evenly over a rate's integral, and the piece that holds each."""
     number = np.arange(max(_CONTROLS_PER_EVENT * events, _LEAST_CONTROLS))
-    reached = np.cumsum(rates * lengths)
+    reached = rates * lengths
+    np.cumsum(reached, out=reached)
     # Golden-ratio offsets keep the controls from falling in step with a periodic parent.
-    offsets = number * _GOLDEN + 0.5
-    targets = (number + offsets - np.floor(offsets)) * (reached[-1] / number.size)
+    targets = number * _GOLDEN + 0.5
+    targets += number - np.floor(targets)
+    targets *= reached[-1] / number.size
     piece = np.searchsorted(reached, targets)
     early = np.minimum((reached[piece] - targets) / rates[piece], lengths[piece] - 1)
     return starts[piece] + lengths[piece] - early.astype(starts.dtype), piece

@@ -7,8 +7,7 @@ from matplotlib.ticker import FuncFormatter
 from jgem._display import lag
 from jgem._errors import InputError
 from jgem._events.events import Label
-from jgem._model import CONFIDENCE, Fit, Model
-from jgem._verbs.inputs import as_model
+from jgem._model import CONFIDENCE, Fit, Model, as_model
 from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new, mark_logarithmic
 
 _WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis

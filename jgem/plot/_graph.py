@@ -11,9 +11,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from jgem._display import counted, ratio
 from jgem._errors import InputError
 from jgem._events.events import Label
-from jgem._model import Edge, Fit, Model
+from jgem._model import Edge, Fit, Model, as_model
 from jgem._verbs.edges import edges as ranked_edges
-from jgem._verbs.inputs import as_count, as_model
+from jgem._verbs.inputs import as_count
 from jgem.plot._arrows import draw_arrows
 from jgem.plot._style import EXCITES, INHIBITS, Names, axes_or_new
 

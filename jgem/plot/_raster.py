@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from jgem._display import counted, moment, number
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, as_events, find_label
+from jgem._events.times import as_duration
 from jgem._host import full_precision
-from jgem._model import Fit, Model
-from jgem._verbs.inputs import as_duration, as_model, matched
+from jgem._model import Fit, Model, as_model
+from jgem._verbs.inputs import matched
 from jgem._verbs.moments import find_sequences
 from jgem.plot._style import EXCITES, INK, Names, axes_or_new, lag_unit
 

@@ -20,6 +20,7 @@ _PERIODS_PER_EVENT = 4
 _MOST_PERIODS = 2**23  # over all sequences: 5,700 years of quarter days
 _RECENT_EVENTS = 16
 _SAMPLE = 2**14  # values are plenty for a quantile
+_PIECE = 2**20
 _LARGEST_SHARE = 1 / 4
 _SWEEPS = 10  # of proportional fitting
 _PRIOR_EVENTS = 0.5  # keep a level with no events above zero
@@ -64,17 +65,15 @@ def _rhythm(
     """Move cuts onto the clock, and keep those that change the level in observed time."""
     starts, ends = events.starts[sequence], events.ends[sequence]
     if events.step:
-        first_events = events.ticks[
-            np.minimum(np.searchsorted(events.ticks, events.floors, "right"), len(events) - 1)
-        ]
-        cuts = cuts - (cuts - first_events[sequence]) % events.step
+        cuts = cuts - (cuts - events.clock_marks[sequence]) % events.step
     cuts = np.maximum(cuts, starts)
     observed = cuts < ends
     cuts, levels, starts = cuts[observed], levels[observed], starts[observed]
-    last = np.append(cuts[1:] != cuts[:-1], True)  # of a tie
+    last = np.diff(cuts, append=-1) != 0  # of a tie
     cuts, levels, starts = cuts[last], levels[last], starts[last]
-    kept = (cuts == starts) | (levels != np.roll(levels, 1))
-    return Rhythm(name, cuts[kept].astype(events.ticks.dtype), levels[kept], int(levels.max()) + 1)
+    kept = (cuts == starts) | (np.diff(levels, prepend=-1) != 0)
+    cuts, levels = cuts[kept].astype(events.ticks.dtype), levels[kept].astype(np.int8)
+    return Rhythm(name, cuts, levels, int(levels.max(initial=0)) + 1)
 
 
 def _spread(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,19 +128,27 @@ def _burst(name: str, events: Events, span: int) -> list[Rhythm]:
         return []
     reach = np.quantile(gaps[gaps > 0], 0.5, method="lower")
     every = max(span // 4, 1)  # counting one event in a few loses little, and saves cuts
-    arrivals, sequence = events.ticks[::every], events.sequence_codes[::every]
-    departures = np.minimum(arrivals + reach, events.ends[sequence])
-    cuts = np.concatenate([events.floors, departures, arrivals])
-    changes = np.repeat([0, -1, 1], [events.floors.size, arrivals.size, arrivals.size])
-    order = np.argsort(cuts, kind="stable")
-    cuts, counts = cuts[order], np.minimum(changes[order].cumsum(), 2 * span // every + 2)
-    sequence = np.minimum(np.searchsorted(events.ends, cuts, "right"), events.ends.size - 1)
-    return [_rhythm(name, events, sequence, cuts, counts)]
+    arrivals = np.ascontiguousarray(events.ticks[::every])
+    departures = np.minimum(arrivals + reach, events.ends[events.sequence_codes[::every]])
+    moments = np.concatenate([events.floors, departures, arrivals])
+    moments.sort(kind="stable")
+
+    def piece(cuts: np.ndarray) -> Rhythm:
+        counts = np.searchsorted(arrivals, cuts, "right") - np.searchsorted(
+            departures, cuts, "right"
+        )
+        sequence = np.minimum(np.searchsorted(events.ends, cuts, "right"), events.ends.size - 1)
+        return _rhythm(name, events, sequence, cuts, np.minimum(counts, 2 * span // every + 2))
+
+    # There are two cuts an event, so the work on them is done in pieces that stay small.
+    pieces = map(piece, np.array_split(moments, -(-moments.size // _PIECE)))
+    _, cuts, levels, sizes = zip(*pieces, strict=True)
+    return [Rhythm(name, np.concatenate(cuts), np.concatenate(levels), max(sizes))]
 
 
 def _pace(name: str, events: Events, every: int, span: int) -> Rhythm:
     """The rate of a sequence's last `span` events, read after 1, 2, 4... and each `every`."""
-    firsts: np.ndarray = np.searchsorted(events.ticks, events.floors, side="right")
+    firsts = np.asarray(np.searchsorted(events.ticks, events.floors, side="right"))
     sizes = np.diff(firsts, append=len(events))
     early = np.append(0, 2 ** np.arange((every - 1).bit_length()))
     sequence, place = _spread(np.searchsorted(early, sizes, side="right") + sizes // every)
@@ -176,7 +183,7 @@ class Background(NamedTuple):
         sequence = np.searchsorted(events.ends, starts, side="right")
         ends = np.minimum(np.append(starts[1:], events.ends[-1:]), events.ends[sequence])
         floors = events.floors[sequence]
-        levels = [rhythm.at(ends) for rhythm in rhythms]
+        levels = [rhythm.at(ends).astype(np.intp) for rhythm in rhythms]
         return Background(rhythms, make_stretches(starts, ends, floors), floors, ends, levels)
 
     def fit(

@@ -113,10 +113,10 @@ class Climb:
             if count_windows(here.lags) >= count_windows(rough.lags):
                 break  # otherwise a new edge has become cheaper
 
-        path = here.profile.path
         tally = here.profile.tally.copy()
-        tally[DURATIONS] = np.bincount(path.states, path.lengths, tally.shape[1])
-        if repeats.size:
+        if self.rhythms or repeats.size:  # the report has plain durations, and every event
+            path = here.profile.path
+            tally[DURATIONS] = np.bincount(path.states, path.lengths, tally.shape[1])
             order = np.argsort(path.starts)
             pieces = order[np.searchsorted(path.starts[order], repeats) - 1]
             tally[COUNTS] += np.bincount(path.states[pieces], minlength=tally.shape[1])
@@ -204,7 +204,9 @@ class Climb:
     def _controls(self, here: Position) -> Sample:
         path, tally = here.profile.path, here.profile.tally
         rates = (tally[COUNTS] + 1e-3) / np.maximum(tally[DURATIONS], 1e-9)
-        rates = rates[path.states] * self.weights[path.stretches]
+        rates = rates[path.states]
+        if self.rhythms:
+            rates *= self.weights[path.stretches]
         ticks, piece = place_controls(path.starts, path.lengths, rates, len(self.cases))
         floors = self.background.floors[path.stretches[piece]]
         return Sample(self.log.index, self.log.ladder, ticks, floors)

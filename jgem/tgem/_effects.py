@@ -1,15 +1,12 @@
 """Summaries of a rate table that a person can read: effects, evidence and intervals."""
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from jgem._model import CONFIDENCE
+from jgem._model import CONFIDENCE, QUANTILE
 from jgem._windows.deviance import deviance
-
-_QUANTILE = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 
 class Effect(NamedTuple):
@@ -44,7 +41,7 @@ def fitted_effect(counts: np.ndarray, durations: np.ndarray, window: int) -> Eff
         raised, lowered = raised + (1 - overall) / 2, lowered + overall / 2
         spread += overall * (1 - overall)
     size = math.log(raised / lowered)
-    margin = _QUANTILE * math.sqrt(spread / (raised * lowered))
+    margin = QUANTILE * math.sqrt(spread / (raised * lowered))
     return Effect(size, (size - margin, size + margin), evidence(counts, durations, window))
 
 

@@ -9,12 +9,13 @@ from jaxtyping import Float, Int
 
 from jgem import _model
 from jgem._events.events import Events, Label
+from jgem._events.times import as_duration
 from jgem._host import namespace, traceable
 from jgem._mesh.shards import Shards
 from jgem._pytree import Array, pytree, static
 from jgem._status import Status
 from jgem.tgem._model import Model
-from jgem.tgem._statistics import as_horizon, fits_history, statistics
+from jgem.tgem._statistics import fits_history, statistics
 from jgem.tgem._structure import Structure
 
 
@@ -102,7 +103,9 @@ def fit(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> 
     """
     stats = statistics(structure, events)
     status = unless(fits_history(structure, events), Status.SHORT_HISTORY, events.status)
-    return Fit(Model.fitted(stats, events.dated), stats.bic(as_horizon(horizon)), status)
+    return Fit(
+        Model.fitted(stats, events.dated), stats.bic(as_duration(horizon, "horizon")), status
+    )
 
 
 def unless(holds: Array, failure: Status, status: Int[Array, ""]) -> Int[Array, ""]:

@@ -90,7 +90,9 @@ def _set_repeats_aside(events: Events) -> tuple[Events, list[Int[np.ndarray, "re
     places = 1 + np.flatnonzero((ticks[1:] == ticks[:-1]) & (codes[1:] == codes[:-1]))
     steps = (events.ends - events.starts).sum() / max(events.step, 1)
     places = places[np.bincount(codes, minlength=labels)[codes[places]] < _SPARSE * steps]
-    distinct = replace(events, ticks=np.delete(ticks, places), codes=np.delete(codes, places))
+    distinct = events
+    if places.size:
+        distinct = replace(events, ticks=np.delete(ticks, places), codes=np.delete(codes, places))
     places = places[ticks[places] > events.starts[np.searchsorted(events.ends, ticks[places])]]
     return distinct, [ticks[places[codes[places] == label]] for label in range(labels)]
 

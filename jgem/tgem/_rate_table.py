@@ -30,7 +30,7 @@ def rate_table(model: _model.Model | _model.Fit, label: Label, limit: int | None
         0          0.5
         1+           3
     """
-    found = model.model if isinstance(model, _model.Fit) else model
+    found = _model.as_model(model)
     if not isinstance(found, Model):
         raise InputError("only a tgem model has rate tables")
     child, names = find_label(found.labels, label), short_names(found.labels)

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float
 
 from jgem._errors import InputError
 from jgem._events.events import Events
+from jgem._events.times import as_duration
 from jgem._host import is_traced, namespace, pad, to_numpy, traceable
 from jgem._in_turn import in_turn_on_cpu
 from jgem._mesh.shards import Pool, Shards, on_each_share, require_log
@@ -24,7 +25,7 @@ from jgem._windows.windows import UNUSED, Windows
 from jgem.tgem._constraints import Pairs, edge_masks
 from jgem.tgem._fit import Fit, Trace, unless
 from jgem.tgem._model import Model
-from jgem.tgem._statistics import Statistics, as_horizon, require_structure
+from jgem.tgem._statistics import Statistics, require_structure
 from jgem.tgem._steps import Setting, Task, search_label
 from jgem.tgem._structure import Structure, check_states, most_windows, structure
 
@@ -170,7 +171,7 @@ def _search_labels(
 
 def _base_horizon(events: Events | Shards, horizon: float, on_clock: bool) -> Float[Array, ""]:
     xp = namespace(events, horizon)
-    base = xp.asarray(as_horizon(horizon), dtype=float)
+    base = xp.asarray(as_duration(horizon, "horizon"), dtype=float)
     if on_clock:
         step = events.tick * xp.maximum(events.step, 1)
         rounded = xp.maximum(xp.round(base / step), 1) * step

@@ -1,14 +1,12 @@
 """Sufficient statistics, and all that follows from them alone."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events
-from jgem._events.times import as_fraction
+from jgem._events.times import as_duration
 from jgem._host import is_traced, namespace, traceable
 from jgem._mesh.shards import Pool, Shards, on_each_share, require_log
 from jgem._pytree import Array, pytree
@@ -129,23 +127,13 @@ def _tally_label(
     return tally_states(*log, child, Ends.of(*windows), threshold, states)
 
 
-def as_horizon(horizon: Any) -> float:
-    """A base horizon in the user's unit. A timedelta counts in seconds."""
-    if is_traced(horizon):
-        return horizon
-    length = float(as_fraction(horizon, "horizon"))
-    if length <= 0:
-        raise InputError(f"horizon must be positive, not {horizon!r}")
-    return length
-
-
 @traceable
 def bic(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> Float[Array, ""]:
     """The paper's score, with `t*` counted in base horizons so that it holds in any unit.
 
     It is `log p(events | n / d) - states * log(t* / horizon)`. Works under `jit` and `vmap`.
     """
-    return statistics(structure, events).bic(as_horizon(horizon))
+    return statistics(structure, events).bic(as_duration(horizon, "horizon"))
 
 
 @traceable
