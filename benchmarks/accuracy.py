@@ -58,7 +58,7 @@ def independent(seeds: Seeds) -> Rows:
 def rhythm(seeds: Seeds) -> Rows:
     """Ten labels whose daily peak is five times the trough: 50,000 events over 60 days."""
     for planted in (set(), {("0", "1"), ("2", "3"), ("4", "5")}):
-        found = [learned_pairs(_rhythmic_log(seed, planted)) for seed in seeds[::10]]
+        found = [learned_pairs(rhythmic_log(seed, planted)) for seed in seeds[::10]]
         false = max(sum(parent != child for parent, child in pairs - planted) for pairs in found)
         summary = f"at most {false} false edges between labels, in {len(found)} runs"
         if planted:
@@ -66,7 +66,8 @@ def rhythm(seeds: Seeds) -> Rows:
         yield f"A shared daily rhythm, with {len(planted)} edges planted", summary
 
 
-def _rhythmic_log(seed: int, planted: set[tuple[str, str]]) -> jgem.Events:
+def rhythmic_log(seed: int, planted: set[tuple[str, str]]) -> jgem.Events:
+    """Ten labels that share a daily rhythm, with some edges on top."""
     random, trains = np.random.default_rng(seed), {}
     for label in map(str, range(10)):
         times = random.uniform(0, 60 * DAY, 5000 * 5 // 3)

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 import jgem
-from benchmarks.accuracy import _rhythmic_log
+from benchmarks.accuracy import rhythmic_log
 from benchmarks.networks import f1, pairs_of
 from jgem._display import Table
 
@@ -88,7 +88,7 @@ def rhythm_rows(models: Sequence[str]) -> Iterator[tuple]:
     """The most false edges between labels, and the fewest planted ones found, over five logs."""
     for model in models:
         for planted in (set(), {("0", "1"), ("2", "3"), ("4", "5")}):
-            fits = [timed_fit(model, _rhythmic_log(seed, planted)) for seed in range(5)]
+            fits = [timed_fit(model, rhythmic_log(seed, planted)) for seed in range(5)]
             found = [{pair for pair in pairs_of(fit) if pair[0] != pair[1]} for fit, _ in fits]
             false = max(len(pairs - planted) for pairs in found)
             yield (

@@ -93,7 +93,7 @@ def assemble(survey: Survey, bins: Bins | None, outcomes: list[Outcome]) -> Fit:
     in_units = np.vectorize(events.to_lag, otypes=[float])
     windows = Windows(parents.astype(np.int32), in_units(lo), in_units(hi))
 
-    levels, sequences = None, events.sequences or tuple(range(events.ends.size))
+    levels, sequences = None, events.sequence_names
     if any(outcome.levels is not None for outcome in outcomes):
         none = np.zeros(len(sequences))
         levels = np.stack(

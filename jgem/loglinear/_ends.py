@@ -29,7 +29,7 @@ def move_ends(
     terms = list(estimate.terms)
     log_odds = sample.log_odds(estimate)
     points = sample.points
-    step = max(int(points.timeline.events.step), 1)
+    step = points.timeline.events.grain
 
     for place, (window, weight) in enumerate(zip(estimate.terms, estimate.weights, strict=True)):
         if not isinstance(window, Window) or window.clip > 1 or window in fixed:

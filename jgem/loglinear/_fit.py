@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from jgem import _model
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, require_events
 from jgem._host import bucket, is_traced, kernel, namespace, on_all_cores, pad, traceable
 from jgem._poisson import Penalty, Solution, information, solve
 from jgem._pytree import Array, pytree
@@ -59,8 +59,7 @@ def fit(
         2.8
     """
     structure = as_structure(structure)
-    if not isinstance(events, Events):
-        raise InputError(f"expected Events, not {type(events).__name__}")
+    require_events(events)
     if not is_traced(penalty) and not (np.ndim(penalty) == 0 and 0 <= penalty < np.inf):
         raise InputError(f"penalty must be one finite number, 0 or more, not {penalty!r}")
     events = events.checked().relabelled(structure.labels)

@@ -7,7 +7,7 @@ from datetime import timedelta
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label, find_label
+from jgem._events.events import Events, Label, find_label, require_events
 from jgem._events.times import as_fraction
 from jgem._host import full_precision, is_traced, on_all_cores
 from jgem._progress import track
@@ -65,8 +65,7 @@ def learn(
     """
     if is_traced(events):
         raise InputError("learn chooses its shapes from the data: under jit or vmap, use fit")
-    if not isinstance(events, Events):
-        raise InputError(f"expected Events, not {type(events).__name__}")
+    require_events(events)
     is_input = np.zeros(len(events.labels), bool)
     named = [inputs] if isinstance(inputs, str | int) else inputs
     is_input[[find_label(events.labels, label) for label in named]] = True
@@ -102,7 +101,7 @@ def _longest_lags(
 def _as_lag(events: Events, ladder: Ladder, horizon: float) -> int:
     if horizon <= 0:
         raise InputError(f"horizon must be positive and finite, not {horizon!r}")
-    step = max(int(events.step), 1)
+    step = events.grain
     top = min(int(events.to_ticks(horizon)), int(events.ends[-1])) // step * step
     if top < ladder.rungs[-1]:
         raise InputError(f"horizon={horizon!r} is shorter than the log's clock can resolve")

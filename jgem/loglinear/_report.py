@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from jgem._display import counted, lag, printable, window
 from jgem._events.events import Label
 from jgem._host import to_numpy
-from jgem._model import CONFIDENCE, Edge
+from jgem._model import QUANTILE, Edge
 from jgem.loglinear._context import DAY, RAMP, Variable
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ def _edge(model: "Model", child: int, slots: np.ndarray) -> Edge:
     if model.covariance is not None:
         covariance = np.asarray(model.covariance[child], float)[np.ix_(slots, slots)]
         errors = np.sqrt(((covers @ covariance) * covers).sum(axis=1))
-        margins = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * errors
+        margins = QUANTILE * errors
         intervals = tuple(
             zip((effects - margins).tolist(), (effects + margins).tolist(), strict=True)
         )

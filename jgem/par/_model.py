@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from statistics import NormalDist
 from typing import Any
 
 import jax
@@ -14,7 +13,7 @@ from jaxtyping import Float, Int
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._host import bucket, is_traced, namespace, pad, traceable
-from jgem._model import CONFIDENCE, Edge, RatePath
+from jgem._model import QUANTILE, Edge, RatePath
 from jgem._pytree import Array, pytree, static
 from jgem._windows.arrivals import end_parts
 from jgem.par import _sweep
@@ -84,13 +83,12 @@ class Model:
         tail = math.ceil(math.log(_FADED) / math.log(decay)) if decay else 1
         ends = [*range(self.lags), self.lags - 1 + tail]
         windows = tuple((ends[lag] * width, ends[lag + 1] * width) for lag in range(self.lags))
-        quantile = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
         def edge(child: int, parent: int) -> Edge:
             effects = weights[child, parent]
             intervals, evidence, lag = None, None, int(np.abs(effects).argmax())
             if self.errors is not None and self.evidence is not None:
-                margins = quantile * np.atleast_1d(self.errors[child, parent])
+                margins = QUANTILE * np.atleast_1d(self.errors[child, parent])
                 lows, highs = (effects - margins).tolist(), (effects + margins).tolist()
                 intervals = tuple(zip(lows, highs, strict=True))
                 each = self.evidence[child, parent]
@@ -125,8 +123,7 @@ class Model:
         grid, dynamics = self._grid(events), self.dynamics()
         sequence, bins = grid.observed()
         # An event stands for the clock step that it ends, so a piece ends at its bin's last step.
-        marks = np.pad(events.ticks, (0, 1))[np.searchsorted(events.ticks, events.floors, "right")]
-        phases = (marks - events.starts)[sequence]
+        phases = (events.clock_marks - events.starts)[sequence]
         starts, ends = (grid.ruler.edges(each) - 1 for each in (bins, bins + 1))
         starts, ends = (
             np.maximum(cut - (cut - phases) % events.grain, 0) for cut in (starts, ends)
