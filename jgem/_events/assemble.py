@@ -104,6 +104,7 @@ def assemble(
         codes=sort_ties(line.ticks, codes),
         starts=line.starts,
         ends=line.ends,
+        leads=np.zeros_like(line.starts),
         origin_parts=split_origins(times.in_user_units(line.origins)),
         tick=np.float64(line.tick / times.scale),
         step=line.ticks.dtype.type(line.step),

@@ -55,6 +55,7 @@ class Events:
         codes: Each event's index into `labels`, as int32.
         starts: The tick after which each sequence is observed.
         ends: The last tick of each sequence.
+        leads: The ticks by which `split` or the like has moved each start, and otherwise 0.
         origin_parts: `origins`, as `split_origins` writes them.
         tick: The length of a tick in the user's unit.
         step: The ticks in one step of the recording clock, or 0 if time is continuous. Ticks are
@@ -72,6 +73,7 @@ class Events:
     codes: Int[Array, "event"]
     starts: Int[Array, "sequence"]
     ends: Int[Array, "sequence"]
+    leads: Int[Array, "sequence"]
     origin_parts: Float[Array, "part sequence"]
     tick: Float[Array, ""]
     step: Int[Array, ""]
@@ -210,6 +212,7 @@ class Events:
             codes=pad(self.codes, events, len(self.labels)),
             starts=pad(self.starts, sequences, self.ends[-1]),
             ends=pad(self.ends, sequences, self.ends[-1]),
+            leads=pad(self.leads, sequences, 0),
             origin_parts=pad(self.origin_parts, sequences, 0),
         )
 
@@ -223,6 +226,7 @@ class Events:
             codes=np.asarray(self.codes)[real],
             starts=np.asarray(self.starts)[kept],
             ends=np.asarray(self.ends)[kept],
+            leads=np.asarray(self.leads)[kept],
             origin_parts=np.asarray(self.origin_parts)[:, kept],
         )
 

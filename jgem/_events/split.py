@@ -104,7 +104,8 @@ def _pieces(
 
     shifts = np.cumsum(ends - np.minimum(np.minimum(floors, starts), ends - 1)) - ends
     ticks = ticks[chosen] + np.repeat(shifts, sizes)
-    origins = events.origins[sequences] + (starts - events.starts[sequences]) * float(events.tick)
+    moved = starts - events.starts[sequences]
+    origins = events.origins[sequences] + moved * float(events.tick)
     starts, ends = starts + shifts, ends + shifts
 
     # Repeats and history lengthen the timeline.
@@ -118,6 +119,7 @@ def _pieces(
         codes=np.asarray(events.codes)[chosen],
         starts=starts.astype(dtype),
         ends=ends.astype(dtype),
+        leads=(events.leads[sequences] + moved).astype(dtype),
         origin_parts=split_origins(origins),
         step=dtype.type(events.step),
         sequences=tuple(events.sequences[at] for at in sequences) if named else (),

@@ -50,7 +50,7 @@ def stack_as(
 
     def uniform(log: Events) -> Events:
         log = log.trimmed()
-        fields = ("ticks", "starts", "ends", "step")
+        fields = ("ticks", "starts", "ends", "leads", "step")
         ticks: dict[str, Any] = {name: np.asarray(getattr(log, name), dtype) for name in fields}
         log = dataclasses.replace(log, **ticks, wide=dtype == np.int64, sequences=(), notes=())
         return log.relabelled(labels).padded(size, bucket(sequences))

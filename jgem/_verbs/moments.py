@@ -67,7 +67,7 @@ def reaching(events: Events, elapsed: Int[np.ndarray, "time"]) -> tuple[Events, 
     """The events and the elapsed ticks in one integer type, which has room for both."""
     if int(np.abs(elapsed).max(initial=0)) + int(events.ends[-1]) < never(events.ticks.dtype):
         return events, elapsed.astype(events.ticks.dtype)
-    fields = ("ticks", "starts", "ends", "step")
+    fields = ("ticks", "starts", "ends", "leads", "step")
     wide = {name: getattr(events, name).astype(np.int64) for name in fields}
     return dataclasses.replace(events, wide=True, **wide), elapsed
 

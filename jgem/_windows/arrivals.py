@@ -100,6 +100,7 @@ def empty_timeline(end: Array, tick: Array, origin_parts: Array) -> Events:
         codes=jnp.zeros(0, np.int32),
         starts=jnp.zeros(1, end.dtype),
         ends=end[None],
+        leads=jnp.zeros(1, end.dtype),
         origin_parts=origin_parts,
         tick=tick,
         step=jnp.zeros((), end.dtype),

@@ -60,7 +60,7 @@ class Bins:
         stages: The increasing ends of the bins of `STAGE`.
         slots: The number of equal bins in a day, or 0 if the clock plays no part.
         origin: The time from which `STAGE` counts in every sequence, as `split_origins` writes it.
-            If None, it counts from each sequence's beginning, history included.
+            If None, it counts from each sequence's start, as it was before any split.
     """
 
     lags: Float[Array, "lag"]

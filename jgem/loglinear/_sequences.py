@@ -28,7 +28,7 @@ def shared_origin(events: Events) -> Float[np.ndarray, "part 1"] | None:
 
 def stage_anchors(origin: Float[Array, "part 1"] | None, events: Events) -> Int[Array, "sequence"]:
     """The ticks from which the time into each sequence counts. Splitting a log keeps them."""
-    return events.floors if origin is None else ticks_at(origin, events)
+    return events.starts - events.leads if origin is None else ticks_at(origin, events)
 
 
 def longest_silences(events: Events) -> Float[np.ndarray, "2 part sequence"]:

@@ -149,6 +149,19 @@ def test_trials_are_aligned_on_their_own_clock_whenever_their_first_events_fall(
     assert np.mean((drawn > 500) & (drawn <= 600)) > 0.3  # 46% in truth, and 5% if misaligned
 
 
+def test_trials_at_different_times_are_aligned_on_their_starts_and_not_their_baselines():
+    rng = np.random.default_rng(0)
+    times = np.append(rng.integers(-1000, 2000, 4000), rng.integers(500, 600, 2000))
+    codes, sequences = rng.integers([[4], [300]], size=(2, times.size))
+    starts = {trial: 5000 * trial for trial in range(300)}
+    ends = {trial: start + 2000 for trial, start in starts.items()}
+    events = log_of(times + 5000 * sequences, codes, sequences, start=starts, end=ends)
+    fit = loglinear.learn(events)
+    assert (pairs(fit), kinds(fit)) == (set(), {"time since the start"})
+    parts = [jgem.log_likelihood(fit, part) for part in jgem.split(events)]
+    assert sum(parts) == pytest.approx(jgem.log_likelihood(fit, events))
+
+
 def test_a_cycle_of_labels_is_put_down_to_their_order():
     """The next label is certain and the wait exponential, so the best gain is log 4 an event."""
     times = np.random.default_rng(0).geometric(1 / 200, 6000).cumsum()
