@@ -27,7 +27,7 @@ def imported_parts(path):
             yield from (name[1] for name in names if name[0] == "jgem" and len(name) > 1)
 
 
-@pytest.mark.parametrize("part", HEIGHTS)
+@pytest.mark.parametrize("part", sorted(HEIGHTS))
 def test_a_part_imports_only_lower_layers(part):
     files = list((PACKAGE / part).glob("*.py"))
     assert files
