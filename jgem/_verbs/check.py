@@ -1,6 +1,7 @@
 """Whether a model describes some events, by time rescaling."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,6 +15,26 @@ from jgem._verbs.inputs import on_host
 
 _LEVEL = 0.05  # of the printed verdict
 _EXACT_UP_TO = 100  # residuals; Stephens' approximation is then good to a few percent of p
+_MOST_WAITS = 2**14  # more would cost as much as the rest of the check
+_MOST_TIED = 0.01  # of events; with more, the clock hides which came last
+_LEAST_EXPECTED = 10  # events in a cell of a chi-squared test
+
+
+class _Waits(NamedTuple):
+    """Intervals `(starts, ends]` from one event to the next, with the label that began each."""
+
+    starts: Int[np.ndarray, "wait"]
+    ends: Int[np.ndarray, "wait"]
+    codes: Int[np.ndarray, "wait"]
+
+    @staticmethod
+    def of(events: Events) -> "_Waits":
+        first = np.arange(0, len(events) - 1, len(events) // _MOST_WAITS + 1)
+        starts, ends = events.ticks[first], events.ticks[first + 1]
+        if np.count_nonzero(starts == ends) > _MOST_TIED * first.size:
+            return _Waits(starts[:0], ends[:0], first[:0])
+        ends = np.minimum(ends, events.ends[np.searchsorted(events.ends, starts)])
+        return _Waits(starts, ends, events.codes[first])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,9 +81,10 @@ def goodness_of_fit(model: Model | Fit, events: Events, *, seed: int = 0) -> Goo
     """Test each label's events against the model.
 
     Measured in expected events, with the sequences joined, a label's events form a Poisson process
-    of rate 1 if the model is true. Two independent things are tested: their number, and the gaps
-    between them, by Kolmogorov-Smirnov after Durbin's transformation (Biometrika 48, 1961). On the
-    events that the model was fitted to, the test errs towards accepting it.
+    of rate 1 if the model is true. Three things are tested: their number; the gaps between them,
+    by Kolmogorov-Smirnov after Durbin's transformation (Biometrika 48, 1961); and how many follow
+    each label directly, which shows a missing edge. On the events that the model was fitted to, the
+    test errs towards accepting it.
 
     Args:
         model: A model or a fit.
@@ -78,8 +100,9 @@ def goodness_of_fit(model: Model | Fit, events: Events, *, seed: int = 0) -> Goo
     random = np.random.default_rng(seed)
     with full_precision():
         model, events = on_host(model, events)
+        waits = _Waits.of(events)
         results = [
-            _test(compensator, events, random)
+            _test(compensator, events, waits, random)
             for compensator in compensators(model, events, "Checking")
         ]
     p_values, counts, expected, uniforms, distances = zip(*results, strict=True)
@@ -94,7 +117,7 @@ def goodness_of_fit(model: Model | Fit, events: Events, *, seed: int = 0) -> Goo
 
 
 def _test(
-    compensator: Compensator, events: Events, random: np.random.Generator
+    compensator: Compensator, events: Events, waits: _Waits, random: np.random.Generator
 ) -> tuple[float, int, float, np.ndarray, float]:
     ticks, expected = compensator.ticks, float(compensator.before[-1])
     # An event lies anywhere in its step of the clock. That also parts ties.
@@ -107,11 +130,12 @@ def _test(
         gaps = gaps[:-1]  # observation stopped at this event, so no gap follows it
     uniforms = _durbin(gaps)
 
-    p_value, distance = _p_of_count(ticks.size, expected), 0.0
+    tests, distance = [_p_of_count(ticks.size, expected), *_p_of_order(compensator, waits)], 0.0
     if uniforms.size:
         excess = uniforms - np.arange(uniforms.size) / uniforms.size
         distance = max(excess.max(), 1 / uniforms.size - excess.min())
-        p_value = _least_of(min(p_value, _p_of_distance(distance, uniforms.size)), 2)
+        tests.append(_p_of_distance(distance, uniforms.size))
+    p_value = _least_of(min(tests), len(tests))
     if not compensator.path.rates.all() and (high == low).any():
         p_value = 0.0  # an event that the model rules out
     return p_value, ticks.size, expected, uniforms, distance
@@ -130,6 +154,20 @@ def _p_of_count(count: int, expected: float) -> float:
     below = pdtr(count, expected) + (pdtr(count - 1, expected) if count else 0)
     above = pdtrc(count, expected) + (pdtrc(count - 1, expected) if count else 1)
     return float(min(below, above))
+
+
+def _p_of_order(compensator: Compensator, waits: _Waits) -> list[float]:
+    """Pearson's test of the events that end the waits after each label, if enough are expected."""
+    from scipy.special import chdtrc
+
+    before, through = (np.searchsorted(compensator.ticks, at, "right") for at in waits[:2])
+    seen = np.bincount(waits.codes, through - before)
+    expected = np.bincount(waits.codes, compensator.at(waits.ends) - compensator.at(waits.starts))
+    seen, expected = (cells[expected >= _LEAST_EXPECTED] for cells in (seen, expected))
+    if seen.size < 2 or not seen.any():
+        return []
+    expected *= seen.sum() / expected.sum()  # the total has its own test
+    return [float(chdtrc(seen.size - 1, ((seen - expected) ** 2 / expected).sum()))]
 
 
 def _p_of_distance(distance: float, size: int) -> float:

@@ -20,7 +20,7 @@ def fit_check(check: GoodnessOfFit, ax: Axes | None = None) -> Axes:
 
     A curve is `sqrt(n)` times the gap between the residuals' distribution and the uniform one, so
     one band serves all labels: under a true model, 95% of the curves stay inside it. The six labels
-    with the smallest p-values are named. Those p-values also test the number of events.
+    with the smallest p-values are named. Those p-values also test the events' number and order.
     """
     if not isinstance(check, GoodnessOfFit):
         raise InputError("a fit check needs the result of jgem.goodness_of_fit")

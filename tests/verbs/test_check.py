@@ -37,6 +37,15 @@ def test_the_empty_model_is_rejected_where_it_is_wrong(name):
     assert jgem.goodness_of_fit(MODELS[name], events).p_value > ALARM
 
 
+def test_a_missing_edge_is_seen_although_the_child_alone_is_poisson():
+    random = np.random.default_rng(0)
+    causes = random.uniform(0, 1000, 500)
+    trains = {"A": causes, "B": (causes + random.exponential(0.3, 500)) % 1000}
+    events = jgem.from_lists(trains | {"C": random.uniform(0, 1000, 500)}, start=0, end=1000)
+    p_values = jgem.goodness_of_fit(poisson(0.5, 0.5, 0.5), events).p_values
+    assert p_values[1] < 1e-6 < ALARM < p_values[2]
+
+
 @pytest.mark.parametrize(("sequences", "length"), [(1, 100), (100, 1), (50, 2)])
 def test_ties_and_short_sequences_keep_it_valid(sequences, length):
     rates, random, p_values = np.array([0.3, 1, 4]), np.random.default_rng(0), []
