@@ -9,7 +9,7 @@ from jaxtyping import Int
 
 from jgem._host import bucket, kernel, pad
 from jgem._windows.index import Index
-from jgem._windows.rows import Ends, Rows, make_rows
+from jgem._windows.rows import Ends, Rows, in_time_order, make_rows, source_sizes
 from jgem._windows.states import row_states
 from jgem._windows.stretches import Stretches
 from jgem._windows.windows import UNUSED
@@ -37,11 +37,10 @@ def with_room(ends: Ends) -> Ends:
 
 def row_blocks(index: Index, stretches: Stretches, child: int, ends: Ends) -> Iterator[Rows]:
     """A label's rows, block by block. One compilation serves every label and structure."""
-    sizes = np.asarray(index.sizes)
-    total = sizes[child] + int(stretches.size) + sizes[ends.parents[ends.parents != UNUSED]].sum()
+    sizes = source_sizes(index, stretches, child, ends)
     # Blocks are larger here than in a compiled loop, because each costs a call from Python.
     size = 2048 if index.by_label.size < 2**15 else 8192
-    for first in range(0, total, size):
+    for first in in_time_order(np.arange(0, sizes.sum(), size), sizes):
         yield _make_rows(index, stretches, np.int32(child), ends, np.int32(first), size=size)
 
 

@@ -26,7 +26,7 @@ from jgem._windows.stretches import Stretches
 _POINTS = 2048  # the cuts beyond an end lie on a uniform grid of at most this many points
 _REACH = 7  # an extension may add this many times the horizon
 _LARGE_TABLE = 64  # states past which cuts are half as dense, since each costs a table
-_LARGE_LOG = 2**22  # events past which rows are made again for the path, rather than kept
+_LARGE_LOG = 2**24  # events past which rows are made again for the path: kept, they take gigabytes
 _CHANNELS = 4
 _ENTRIES = 2**17  # in a histogram; ends that need more are shared among several
 _INSIDE = 0.4142  # of a tick or step, so that rounding never decides its side of a point

@@ -21,6 +21,8 @@ from jgem._windows.windows import UNUSED
 
 T = TypeVar("T")
 
+_CACHED = 2**21  # events up to which a whole index stays in the cache
+
 
 class Ends(NamedTuple):
     """One label's window ends, in ticks. Adjacent windows share an end. Spare ends come last."""
@@ -74,22 +76,31 @@ def block_size(index: Index) -> int:
     return min(max(index.by_label.size // index.sizes.size, 256) // 128 * 128, 4096)
 
 
-def _source_sizes(index: Index, stretches: Stretches, child: Array, ends: Ends) -> Array:
+def source_sizes(index: Index, stretches: Stretches, child: Array | int, ends: Ends) -> Array:
     """Rows come from the child's events, the stretches' starts, and then each end in turn."""
-    of_ends = jnp.where(ends.parents == UNUSED, 0, take(index.sizes, ends.parents))
-    return jnp.concatenate([index.sizes[child][None], stretches.size[None], of_ends])
+    xp = namespace(index.sizes, stretches.size, child, ends)
+    sizes = xp.asarray(index.sizes)
+    of_ends = xp.where(ends.parents == UNUSED, 0, sizes[ends.parents])
+    return xp.concatenate([sizes[child][None], xp.asarray(stretches.size)[None], of_ends])
 
 
-def count_rows(index: Index, stretches: Stretches, child: Array, ends: Ends) -> Int[Array, ""]:
-    """How many rows a label has."""
-    return _source_sizes(index, stretches, child, ends).sum(dtype=jnp.int32)
+def in_time_order(firsts: Int[Array, "block"], sizes: Int[Array, "source"]) -> Int[Array, "block"]:
+    """Blocks by how far into its source each begins, and last those that begin past them all.
+
+    Neighbours then read the same part of the index, which a large log's cache still holds.
+    """
+    xp = namespace(firsts, sizes)
+    bounds = xp.cumsum(sizes, dtype=xp.int32)
+    source = (firsts[:, None] >= bounds[None, :-1]).sum(axis=1)
+    progress = (firsts - bounds[source]) / xp.maximum(sizes[source], 1)
+    return firsts[xp.argsort(progress)]
 
 
 def make_rows(
     index: Index, stretches: Stretches, child: Array, ends: Ends, first: Array, size: int
 ) -> Rows:
     """Rows `first` to `first + size` of a label."""
-    sizes = _source_sizes(index, stretches, child, ends)
+    sizes = source_sizes(index, stretches, child, ends)
     bounds = jnp.cumsum(sizes, dtype=jnp.int32)
     row = first + jnp.arange(size, dtype=jnp.int32)
     source = sum((row >= bound).astype(jnp.int32) for bound in bounds[:-1])
@@ -141,12 +152,16 @@ def fold_rows(
     initial: T,
 ) -> T:
     """Fold a function over a label's blocks of rows. Memory does not grow with their number."""
-    size = block_size(index)
-    return lax.fori_loop(
-        jnp.int32(0),
-        (count_rows(index, stretches, child, ends) + size - 1) // size,
-        lambda block, total: step(
-            total, make_rows(index, stretches, child, ends, block * size, size)
-        ),
-        initial,
-    )
+    size, sizes = block_size(index), source_sizes(index, stretches, child, ends)
+    order = None
+    if index.by_label.size > _CACHED:
+        most = ((1 + ends.lags.size) * index.by_label.size + stretches.starts.size) // size + 1
+        firsts = jnp.arange(min(most, (2**31 - 1) // size), dtype=jnp.int32) * size
+        order = in_time_order(firsts, sizes)
+
+    def add_block(block: Array, total: T) -> T:
+        first = block * size if order is None else order[block]
+        return step(total, make_rows(index, stretches, child, ends, first, size))
+
+    blocks = (sizes.sum(dtype=jnp.int32) + size - 1) // size
+    return lax.fori_loop(jnp.int32(0), blocks, add_block, initial)

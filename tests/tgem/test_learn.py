@@ -188,3 +188,10 @@ def test_trials_need_not_be_given_their_start():
 def test_a_frame_in_place_of_events_is_refused():
     with pytest.raises(jgem.InputError, match="from_frame"):
         tgem.learn(pd.DataFrame({"time": [1, 2], "label": ["A", "B"]}))
+
+
+def test_a_large_log_makes_its_rows_again_with_the_same_result(monkeypatch):
+    events = draw(random_network(4, seed=1), 10_000, seed=1)
+    kept = tgem.learn(events)
+    monkeypatch.setattr("jgem._windows.profile._LARGE_LOG", 0)
+    assert tgem.learn(events).trace.steps() == kept.trace.steps()
