@@ -1,7 +1,7 @@
 """Time `par.fit` and `par.path` beside adelie, at the same KKT violation.
 
-    python -m venv /tmp/adelie && /tmp/adelie/bin/pip install adelie
-    python -m benchmarks.autoregression /tmp/adelie/bin/python
+    python -m venv .venv-adelie && .venv-adelie/bin/pip install adelie
+    python -m benchmarks.autoregression .venv-adelie/bin/python
 
 adelie pins NumPy 1, hence its own environment. jgem is timed from the counts to NumPy results, and
 adelie from the finished design. Both use every core. Warm times are medians of up to seven runs.

@@ -1,7 +1,7 @@
 """Time structure search beside tick's learners and a NumPy search, on Linux.
 
-    python -m venv /tmp/tick && /tmp/tick/bin/pip install tick numpydoc six
-    python -m benchmarks.search --tick /tmp/tick/bin/python [--data FOLDER] [WORKLOAD ...]
+    python -m venv .venv-tick && .venv-tick/bin/pip install tick numpydoc six
+    python -m benchmarks.search --tick .venv-tick/bin/python [--data FOLDER] [WORKLOAD ...]
 
 Each method runs in a new process. All but `learn` are told the base horizon, and tick's F1 is that
 of the threshold on its weights that turns out best.

@@ -9,7 +9,7 @@ from jaxtyping import Int
 
 from jgem._host import bucket, kernel, pad
 from jgem._windows.index import Index
-from jgem._windows.rows import Ends, Rows, in_time_order, make_rows, source_sizes
+from jgem._windows.rows import CACHED, Ends, Rows, in_time_order, make_rows, source_sizes
 from jgem._windows.states import row_states
 from jgem._windows.stretches import Stretches
 from jgem._windows.windows import UNUSED
@@ -36,11 +36,12 @@ def with_room(ends: Ends) -> Ends:
 
 
 def row_blocks(index: Index, stretches: Stretches, child: int, ends: Ends) -> Iterator[Rows]:
-    """A label's rows, block by block. One compilation serves every label and structure."""
+    """A label's rows, in blocks of any order. One compilation serves every label and structure."""
     sizes = source_sizes(index, stretches, child, ends)
     # Blocks are larger here than in a compiled loop, because each costs a call from Python.
     size = 2048 if index.by_label.size < 2**15 else 8192
-    for first in in_time_order(np.arange(0, sizes.sum(), size), sizes):
+    firsts = np.arange(0, sizes.sum(), size)
+    for first in in_time_order(firsts, sizes) if index.by_label.size > CACHED else firsts:
         yield _make_rows(index, stretches, np.int32(child), ends, np.int32(first), size=size)
 
 

@@ -21,7 +21,7 @@ from jgem._windows.windows import UNUSED
 
 T = TypeVar("T")
 
-_CACHED = 2**21  # events up to which a whole index stays in the cache
+CACHED = 2**21  # events up to which a whole index stays in the cache
 
 
 class Ends(NamedTuple):
@@ -154,7 +154,7 @@ def fold_rows(
     """Fold a function over a label's blocks of rows. Memory does not grow with their number."""
     size, sizes = block_size(index), source_sizes(index, stretches, child, ends)
     order = None
-    if index.by_label.size > _CACHED:
+    if index.by_label.size > CACHED:
         most = ((1 + ends.lags.size) * index.by_label.size + stretches.starts.size) // size + 1
         firsts = jnp.arange(min(most, (2**31 - 1) // size), dtype=jnp.int32) * size
         order = in_time_order(firsts, sizes)

@@ -77,10 +77,10 @@ class Timeline:
         states, examples = group(keys)
         sequences = cuts.sequences[stretches]
         design = Points(self, starts[examples] + 1, sequences[examples]).values(terms, dtype)
-        events = np.count_nonzero(is_event)  # they come first
-        path = StatePath(*(field[events:] for field in (starts, lengths, stretches, states)))
-        counts = np.bincount(states[:events], minlength=examples.size)
-        return States(design, counts, path, sequences[events:])
+        is_time = ~is_event
+        path = StatePath(*(field[is_time] for field in (starts, lengths, stretches, states)))
+        counts = np.bincount(states[is_event], minlength=examples.size)
+        return States(design, counts, path, sequences[is_time])
 
     def _cuts(self, needs: Needs) -> Cuts:
         events = self.events
