@@ -7,7 +7,7 @@ from datetime import timedelta
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label, find_label, require_events
+from jgem._events.events import Events, Label, as_events, find_label, require_events
 from jgem._events.times import as_fraction
 from jgem._host import full_precision, is_traced, on_all_cores
 from jgem._progress import track
@@ -70,7 +70,7 @@ def learn(
     named = [inputs] if isinstance(inputs, str | int) else inputs
     is_input[[find_label(events.labels, label) for label in named]] = True
     with full_precision():
-        events = events.checked().trimmed()
+        events = as_events(events)
         raise_unless_ok(events.status)
         if not len(events) or events.duration <= 0:
             raise InputError("there is nothing to learn from: no events, or no observed time")

@@ -88,7 +88,7 @@ def _set_repeats_aside(events: Events) -> tuple[Events, list[Int[np.ndarray, "re
     """
     ticks, codes, labels = events.ticks, events.codes, len(events.labels)
     places = 1 + np.flatnonzero((ticks[1:] == ticks[:-1]) & (codes[1:] == codes[:-1]))
-    steps = (events.ends - events.starts).sum() / max(events.step, 1)
+    steps = (events.ends - events.starts).sum() / events.grain
     places = places[np.bincount(codes, minlength=labels)[codes[places]] < _SPARSE * steps]
     distinct = events
     if places.size:
