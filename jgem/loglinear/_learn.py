@@ -16,7 +16,7 @@ from jgem._windows.screen import Ladder
 from jgem.loglinear._assemble import Outcome, assemble, summarise
 from jgem.loglinear._context import DAY, WEEK, Bins, Variable
 from jgem.loglinear._fit import Fit
-from jgem.loglinear._inflation import Inflation
+from jgem.loglinear._review import review
 from jgem.loglinear._search import Search, Survey
 from jgem.loglinear._sequences import shared_origin, stage_anchors
 from jgem.loglinear._timeline import Timeline
@@ -81,7 +81,7 @@ def learn(
         # The busiest labels go first, so that no core is left with one of them at the end.
         order = np.argsort(-sizes, kind="stable")
         done = _search_all(survey, order.tolist(), progress)
-    return assemble(survey, bins, [done[place] for place in np.argsort(order)])
+    return assemble(survey, bins, [done[child] for child in sorted(done)])
 
 
 def _longest_lags(
@@ -165,40 +165,20 @@ def _survey(
     )
 
 
-def _search_all(survey: Survey, order: list[int], progress: bool) -> list[Outcome]:
-    """Search label by label, and then hold every edge to the standard that all labels set."""
+def _search_all(survey: Survey, order: list[int], progress: bool) -> dict[int, Outcome]:
+    """Search label by label, and then look again where the models evidently do not fit."""
 
-    def run(searches: list[Search]) -> dict[int, tuple[Search, Outcome]]:
+    def run(searches: list[Search]) -> dict[int, Outcome]:
         runs = on_all_cores(lambda search: summarise(search, search.run()), searches)
         outcomes = track(runs, len(searches), "Learning", progress)
-        return {pair[0].child: pair for pair in zip(searches, outcomes, strict=True)}
+        return {search.child: outcome for search, outcome in zip(searches, outcomes, strict=True)}
 
-    done = run([Search(survey, child) for child in order])
+    searches = {child: Search(survey, child) for child in order}
+    outcomes = run(list(searches.values()))
     # Where most events follow an order the log is a workflow, and its other labels follow it too.
-    if 2 * sum(search.events for search, _ in done.values() if search.order) > survey.scored.sum():
-        rest = [one.child for one, _ in done.values() if one.may_follow_order and not one.order]
-        done |= run([Search(survey, child, order=True) for child in rest])
-    pairs = list(done.values())
-
-    def others(search: Search) -> list[int]:
-        return [p for p in np.flatnonzero(search.parents).tolist() if p != search.child]
-
-    def strangers(search: Search, outcome: Outcome) -> np.ndarray:
-        families = outcome.estimate.families()
-        return search.residuals[[parent for parent in others(search) if parent not in families]]
-
-    inflation = Inflation.of(survey.ladder.rungs, [strangers(*pair) for pair in pairs])
-
-    def revise(pair: tuple[Search, Outcome]) -> Outcome:
-        search, outcome = pair
-        estimate = outcome.estimate
-        factors = inflation.on_edges(estimate, set(others(search)))
-        prices, places = search.prices.inflated(factors), estimate.families()
-        if all(
-            factor == 1 or outcome.evidence[at[0]] > prices.total([estimate.terms[i] for i in at])
-            for factor, at in ((factors[parent], places[parent]) for parent in factors)
-        ):
-            return outcome
-        return summarise(search, search.revise(estimate, outcome.levels, factors))
-
-    return list(on_all_cores(revise, pairs))
+    if 2 * sum(search.events for search in searches.values() if search.order) > survey.scored.sum():
+        rest = [one.child for one in searches.values() if one.may_follow_order and not one.order]
+        searches |= {child: Search(survey, child, order=True) for child in rest}
+        outcomes |= run([searches[child] for child in rest])
+    searched = [(searches[child], outcomes[child]) for child in order if searches[child].events]
+    return outcomes | review(searched, progress)

@@ -32,8 +32,8 @@ class CaseControl:
         self.points, self.cases, self.fitted = points, cases, fitted
         self.efficiency = 1 - cases / points.ticks.size  # its share of the exact evidence
         self.is_case = (np.arange(points.ticks.size) < cases).astype(np.float32)
-        odds = math.log(cases / (points.ticks.size - cases))
-        self._offset = odds - fitted.weights.astype(np.float32) @ self.values(fitted.terms)
+        self.drawn_drive = fitted.weights.astype(np.float32) @ self.values(fitted.terms)
+        self._offset = math.log(cases / (points.ticks.size - cases)) - self.drawn_drive
 
     def values(self, terms: Sequence[Term]) -> Float[np.ndarray, "term point"]:
         """The terms' values."""
@@ -49,13 +49,26 @@ class CaseControl:
         return self._residuals(self.log_odds(estimate))
 
     def fit(self, terms: tuple[Term, ...], start: np.ndarray) -> Estimate:
-        """Newton's method, with halving."""
+        """Fit terms, from the given weights."""
         design = self._with_ones(terms)
-        prior = _prior(len(terms))
         # The bias starts where it leaves the events' mean log odds as the controls were drawn for.
-        drift = self._offset[: self.cases] + start.astype(np.float32) @ design[1:, : self.cases]
-        odds = math.log(self.cases / (self.is_case.size - self.cases))
-        weights = np.append(odds - drift.mean(), start)
+        cases = slice(self.cases)
+        drift = self.drawn_drive[cases] - start.astype(np.float32) @ design[1:, cases]
+        start = np.append(drift.mean(), start)
+        weights, hessian, value = self.maximise(design, _prior(len(terms)), start)
+        return Estimate(terms, weights[0], weights[1:], np.linalg.inv(hessian)[1:, 1:], value)
+
+    def extend(self, estimate: Estimate, new: Sequence[Term]) -> Estimate:
+        """Fit more terms."""
+        return self.fit((*estimate.terms, *new), np.append(estimate.weights, np.zeros(len(new))))
+
+    def maximise(
+        self, design: Float[np.ndarray, "row point"], prior: np.ndarray, weights: np.ndarray
+    ) -> tuple[Float[np.ndarray, "row"], Float[np.ndarray, "row row"], float]:
+        """Newton's method, with halving, given each weight's prior precision and its start.
+
+        Returns the weights, the information about them, and the log posterior.
+        """
 
         def evaluate(weights: np.ndarray) -> tuple[np.ndarray, float]:
             log_odds = self._offset + weights.astype(np.float32) @ design
@@ -75,7 +88,7 @@ class CaseControl:
             if promised <= _CLOSE_ENOUGH:
                 break
             weights, (log_odds, value) = weights + step, trial
-        return Estimate(terms, weights[0], weights[1:], np.linalg.inv(hessian)[1:, 1:], value)
+        return weights, hessian, value
 
     def best_additions(
         self, estimate: Estimate, candidates: Sequence[Term], prices: Prices

@@ -23,6 +23,7 @@ _SETTLED = 0.02  # a round that adds less than this share of the whole gain is t
 _STEPS = 6  # of adding terms on one sample
 _MOST_CASES = 2**16
 _LEAST_PAIRED = 4096  # events that a small label's controls are counted for
+_CLOSELY = 5  # controls an event, which hold five sixths of the evidence
 _MOST_ORDERED = 32  # the commonest labels, which order terms may name
 # The order of events can mimic a sparse log's edges, so it must explain this much more than they.
 _ORDER_MARGIN = 1.1
@@ -66,6 +67,7 @@ class Search:
         if survey.levels:
             self.sequence_counts = np.bincount(survey.sequences[own], minlength=events.ends.size)
         self.events, self.status = own.size, Status.OK
+        self._floor = 0.0  # the score of a constant rate
         self.residuals = np.full((len(events.labels), survey.ladder.rungs.size), np.nan)
         # Nothing in the log drives an outside input.
         outside = survey.is_input[child]
@@ -78,23 +80,60 @@ class Search:
         """The octaves that this label's windows may reach."""
         return [horizon for horizon in self.survey.horizons if horizon <= self.top]
 
+    @property
+    def others(self) -> list[int]:
+        """The other labels that may be parents."""
+        return [parent for parent in np.flatnonzero(self.parents).tolist() if parent != self.child]
+
     def run(self) -> Exact:
-        """Go on until a sample suggests nothing that an exact fit confirms."""
+        """Search from a constant rate."""
         best = self._confirm((), np.zeros(0), None)
         if not self.events:
             return best
         if best.levels is not None:
             self.top = self.survey.top_with_levels
-        floor = best.score
-        for turn in range(_MAX_ROUNDS):
-            sample = self._draw(best)
+        self._floor = best.score
+        return self._improve(best, first_turn=0)
+
+    def run_with(self, parents: list[int], estimate: Estimate, levels: Levels | None) -> Exact:
+        """Search again from an estimate, with an edge from each of these labels and no other."""
+        self.parents = np.isin(np.arange(self.parents.size), [*parents, self.child])
+        self.prices = self.prices._replace(granted=frozenset(parents))
+        # Overall activity goes too. It may have stood for the new parents, so it comes after them.
+        unwanted = [
+            place
+            for place, term in enumerate(estimate.terms)
+            if isinstance(term, Window) and term.parent not in (*parents, self.child)
+        ]
+        sample = self.draw_closely(estimate.without(unwanted), levels)
+        estimate = sample.fit(sample.fitted.terms, sample.fitted.weights)
+        for parent in sorted(set(parents).difference(estimate.families())):
+            offers = [Window(parent, 0, horizon) for horizon in self.horizons]
+            estimate = sample.extend(
+                estimate, sample.best_additions(estimate, offers, self.prices)[0]
+            )
+        return self._improve(self._confirm(estimate.terms, estimate.weights, levels), first_turn=2)
+
+    def draw_closely(self, estimate: Estimate, levels: Levels | None) -> CaseControl:
+        """A sample with so many controls that it holds most of the exact evidence."""
+        controls = min(max(_CLOSELY * self.cases.size, 3 * _LEAST_PAIRED), 2 * _MOST_CASES)
+        return self._draw(self._confirm(estimate.terms, estimate.weights, levels), controls // 2)
+
+    def _improve(self, best: Exact, first_turn: int) -> Exact:
+        """Go on until a sample suggests nothing that an exact fit confirms."""
+        for turn in range(first_turn, _MAX_ROUNDS):
+            # One control an event holds half the evidence, which finds edges. Order is subtler.
+            paired = max(self.cases.size // (1 if self.order else 2), _LEAST_PAIRED)
+            sample = self._draw(best, paired)
             found = self._resume(sample, delayed=turn == 1) if turn else self._open(sample)
             if set(found.terms) == set(best.estimate.terms):
                 return best
             trial = self._confirm(found.terms, found.weights, best.levels)
             # A gain below the price of one term is what noise in the sample gives for ever.
             # Order explains so much at once that a share of its gain says nothing of what is left.
-            least = max(self.prices.term, 0 if self.order else _SETTLED * (trial.score - floor))
+            least = max(
+                self.prices.term, 0 if self.order else _SETTLED * (trial.score - self._floor)
+            )
             last = trial.score < best.score + least
             best = max(best, trial, key=lambda exact: exact.score)
             if last:
@@ -102,22 +141,15 @@ class Search:
         self.status = Status.MAX_ITERATIONS
         return best
 
-    def revise(self, estimate: Estimate, levels: Levels | None, factors: dict[int, float]) -> Exact:
-        """Drop the edges that are not worth their price once it is multiplied by their factor."""
-        self.prices = self.prices.inflated(factors)
-        return self._confirm(estimate.terms, estimate.weights, levels)
-
     def _confirm(self, terms: tuple[Term, ...], start: np.ndarray, levels: Levels | None) -> Exact:
         states = self.survey.timeline.states(self.child, terms, np.float32)
         return Exact(states, terms, start, self.prices, self.sequence_counts, levels)
 
-    def _draw(self, exact: Exact) -> CaseControl:
+    def _draw(self, exact: Exact, paired: int) -> CaseControl:
         timeline, states = self.survey.timeline, exact.states
         rates = np.exp(exact.log_rates)[states.path.states]
         if exact.levels is not None:
             rates *= exact.levels.factors[states.sequences]
-        # One control an event holds half the evidence, which finds edges. Order terms are subtler.
-        paired = max(self.cases.size // (1 if self.order else 2), _LEAST_PAIRED)
         ticks, pieces = place_controls(states.path.starts, states.path.lengths, rates, paired)
         order = np.argsort(ticks)  # look-ups in order of time stay in the cache
         ticks, pieces = ticks[order], pieces[order]
@@ -167,9 +199,7 @@ class Search:
             if len(estimate.terms) + len(new) > MAX_TERMS:
                 new, self.status = new[: MAX_TERMS - len(estimate.terms)], Status.MAX_WINDOWS
             if new:
-                start = np.append(estimate.weights, np.zeros(len(new)))
-                estimate = sample.fit((*estimate.terms, *new), start)
-                estimate = prune(estimate, sample.fit, prices, kept)
+                estimate = prune(sample.extend(estimate, new), sample.fit, prices, kept)
                 tried.update(new)
             moved = move_ends(sample, estimate, self.top, fixed, fitted.terms, prices.term)
             fixed.update(set(moved) & set(estimate.terms))

@@ -108,6 +108,6 @@ def _removals(estimate: Estimate, prices: Prices) -> Iterator[tuple[float, list[
     for family, places in estimate.families().items():
         for place in places:
             yield worth[place] - prices.added(family, len(places) > 1), [place]
-        if len(places) > 1:
+        if len(places) > 1 and family not in prices.granted:
             price = prices.total([estimate.terms[place] for place in places])
             yield estimate.worth(places) - price, places

@@ -1,7 +1,7 @@
 """The terms of one label's log rate, as the host handles them, and what each costs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -71,13 +71,14 @@ class Prices(NamedTuple):
 
     This is the extended BIC (Chen and Chen, 2008): half the log of the label's events for each
     weight, plus the log of the number of candidates that it was picked from. It counts events and
-    not time, so it is free of units.
+    not time, so it is free of units. The edges from the parents in `granted` rest on other
+    evidence, so their first window is free.
     """
 
     term: float
     edge: float
     context: float
-    surcharges: Mapping[Family, float] = {}
+    granted: frozenset[Family] = frozenset()
 
     @staticmethod
     def of(events: int, labels: int, octaves: int) -> "Prices":
@@ -100,19 +101,15 @@ class Prices(NamedTuple):
             max(efficiency * (self.term + entry) - self.term, 0)
             for entry in (self.edge, self.context)
         )
-        return Prices(self.term, edge, context)
-
-    def inflated(self, factors: Mapping[int, float]) -> "Prices":
-        """The same prices, with that of the first window of some parents multiplied."""
-        entry = self.term + self.edge
-        return self._replace(surcharges={p: (factor - 1) * entry for p, factor in factors.items()})
+        return self._replace(edge=edge, context=context)
 
     def added(self, family: Family, present: bool) -> float:
         """The price of one more term of a family."""
         if present:
             return _ORDER_PRICE if family == "order" else self.term
-        entry = self.context if isinstance(family, str) else self.edge
-        return self.term + entry + self.surcharges.get(family, 0)
+        if family in self.granted:
+            return 0.0
+        return self.term + (self.context if isinstance(family, str) else self.edge)
 
     def total(self, terms: Sequence[Term]) -> float:
         """The price of a set of terms."""

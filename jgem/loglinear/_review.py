@@ -1,0 +1,121 @@
+"""Judge every edge again, in a log that the searches' models evidently do not fit.
+
+There a parent's window may have been taken for standing in for the label's own past or for its
+level, and a true parent may have been crowded out by overall activity. So each label is fitted with
+a smooth response to every likely parent at once, beside a rich model of its own past, and each
+parent is weighed by its Bayes factor. The rival is not that the parent does nothing, but that it
+does as little as the typical pair that is not an edge.
+"""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jgem._host import on_all_cores
+from jgem._progress import track
+from jgem.loglinear._assemble import Outcome, summarise
+from jgem.loglinear._inflation import is_inflated
+from jgem.loglinear._mixed import VARIANCES, Design
+from jgem.loglinear._search import Search
+from jgem.loglinear._structure import NO_CLIP
+from jgem.loglinear._terms import Product, Window
+from jgem.loglinear._timeline import Points
+
+_MOST_PARENTS = 32  # that are weighed for a label, unless it has more edges
+_OCTAVES = 2  # between the knots of a response
+# From one knot to the next, an edge's log rate ratio changes by about 1.
+_EDGE_VARIANCE = 1.0
+_LEVEL_VARIANCE = 4.0
+_MOST_LEVELS = 64  # the sequences whose levels are fitted again: those with the most events
+
+
+class _Weighing(NamedTuple):
+    """One label's likely parents, with their log Bayes factors against no effect at all."""
+
+    parents: list[int]
+    factors: Float[np.ndarray, "parent variance"]
+    strangers: list[bool]  # whether the search found no edge
+
+
+def review(searched: Sequence[tuple[Search, Outcome]], progress: bool) -> dict[int, Outcome]:
+    """Weigh the parents of the labels in doubt, and search again among those that pass."""
+    doubted = _in_doubt(searched)
+    if not doubted:
+        return {}
+    weighed = on_all_cores(lambda pair: _weigh(*pair), doubted)
+    weighings = list(track(weighed, len(doubted), "Weighing edges", progress))
+    likeliest = np.concatenate([one.factors[one.strangers].argmax(axis=1) for one in weighings])
+    background = int(np.median(likeliest)) if likeliest.size else 0
+    edge = np.searchsorted(VARIANCES, _EDGE_VARIANCE)
+
+    def conclude(task: tuple[tuple[Search, Outcome], _Weighing]) -> Outcome:
+        (search, outcome), weighing = task
+        margins = weighing.factors[:, edge] - weighing.factors[:, background]
+        passed = list(compress(weighing.parents, margins > search.prices.edge))
+        if set(passed) == set(search.others).intersection(outcome.estimate.families()):
+            return outcome
+        return summarise(search, search.run_with(passed, outcome.estimate, outcome.levels))
+
+    concluded = on_all_cores(conclude, zip(doubted, weighings, strict=True))
+    outcomes = track(concluded, len(doubted), "Learning again", progress)
+    return {search.child: outcome for (search, _), outcome in zip(doubted, outcomes, strict=True)}
+
+
+def _in_doubt(searched: Sequence[tuple[Search, Outcome]]) -> list[tuple[Search, Outcome]]:
+    """All labels if unrelated pairs look related, and else those that took overall activity.
+
+    That term also counts the true parents, and the other labels then seem to inhibit.
+    """
+    inflated = is_inflated(
+        search.residuals[parent]
+        for search, outcome in searched
+        for parent in set(search.others).difference(outcome.estimate.families())
+    )
+    return [
+        (search, outcome)
+        for search, outcome in searched
+        if not search.order and (inflated or search.parents.size in outcome.estimate.families())
+    ]
+
+
+def _weigh(search: Search, outcome: Outcome) -> _Weighing:
+    estimate, child = outcome.estimate, search.child
+    found = estimate.families()
+    promise = np.nan_to_num(search.residuals).max(axis=1)
+    ranked = sorted(search.others, key=lambda parent: (parent not in found, -promise[parent]))
+    parents = ranked[: max(_MOST_PARENTS, len(found))]
+
+    sample = search.draw_closely(estimate, outcome.levels)
+    windows = [term for term in estimate.terms if isinstance(term, Window)]
+    knots = search.survey.horizons[::_OCTAVES]
+
+    def response(parent: int) -> np.ndarray:
+        # The age of a parent's latest event does not show a purely delayed effect.
+        delayed = [window for window in windows if window.parent == parent and window.lo]
+        ramps = _ramps(sample.points, parent, [knot for knot in knots if knot <= search.top])
+        return np.vstack([ramps, sample.values(delayed)])
+
+    known = [term for term in estimate.terms if isinstance(term, Product) or term.parent == child]
+    known += [Window(child, 0, knot, NO_CLIP, damped=True) for knot in knots]
+    blocks = [*map(response, parents), _ramps(sample.points, child, knots), sample.values(known)]
+    variances = [_EDGE_VARIANCE] * len(blocks)
+    if outcome.levels is not None and search.sequence_counts is not None:
+        busiest = np.argsort(-search.sequence_counts, kind="stable")[:_MOST_LEVELS]
+        blocks.append(busiest[:, None] == sample.points.sequences)
+        variances.append(_LEVEL_VARIANCE)
+    design = Design(sample, blocks)
+    factors = design.fit(variances).log_bayes_factors(design.blocks[: len(parents)])
+    return _Weighing(parents, factors, [parent not in found for parent in parents])
+
+
+def _ramps(points: Points, parent: int, knots: Sequence[int]) -> Float[np.ndarray, "knot point"]:
+    """Steps that fade from 1 to 0 as the parent's latest event ages past each knot.
+
+    Independent weights on them make the response a random walk in the log of the lag.
+    """
+    ages = points.ages(points.slots(parent, 0)).astype(np.float32)
+    octaves = np.log2(np.where(ages > 0, ages, np.float32("inf")))
+    return np.clip((np.log2(np.array(knots, np.float32))[:, None] - octaves) / _OCTAVES + 0.5, 0, 1)
