@@ -15,6 +15,7 @@ from jgem._status import Status
 
 CONFIDENCE = 0.95  # of every interval that a fit reports
 QUANTILE = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)  # standard errors on each side
+LAST_EVENTS = 16  # of a sequence, which may act on a rate however old they are
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class Model(Protocol):
 
     @property
     def memory(self) -> float:
-        """The lag beyond which an event acts on no rate, except as its label's latest."""
+        """The lag beyond which an event acts on no rate, unless it is its label's latest, or among
+        the `LAST_EVENTS`.
+        """
 
     def edges(self) -> list[Edge]:
         """The edges, in any order."""

@@ -18,7 +18,7 @@ from jgem._files.records import check_shapes, flatten, rebuild
 from jgem._host import is_traced
 from jgem._model import Fit, Model, as_model
 
-FORMAT, VERSION = "jgem-model", 1
+FORMAT, VERSION = "jgem-model", 2
 KINDS = ("tgem", "loglinear", "par")
 _HEADER = "model.json"
 

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from jgem._errors import InputError
 from jgem._events.events import Events, never
 from jgem._events.times import as_times
+from jgem._model import LAST_EVENTS
 
 _FARTHEST = 2**60  # ticks, beyond every window
 
@@ -75,8 +76,8 @@ def reaching(events: Events, elapsed: Int[np.ndarray, "time"]) -> tuple[Events, 
 def recent(events: Events, sequences: Any, ticks: Any, memory: float) -> Events:
     """Only the events that can act on a rate at some ticks of their sequences, or soon after.
 
-    They are those from `memory` before the first tick up to the last, and each label's latest
-    before those.
+    They are those from `memory` before the first tick up to the last, a few more, and each
+    label's latest before those.
     """
     floors, ceilings = events.floors[sequences], events.ends[sequences]
     ticks = np.asarray(ticks, np.int64)
@@ -84,6 +85,7 @@ def recent(events: Events, sequences: Any, ticks: Any, memory: float) -> Events:
     oldest, newest = np.clip(oldest, floors, ceilings), np.clip(ticks, floors, ceilings)
     bounds = np.array([floors.min(), oldest.min(), newest.max()], events.ticks.dtype)
     first, middle, stop = np.searchsorted(events.ticks, bounds, side="right")
+    middle = max(middle - LAST_EVENTS, first)
     latest = first + _latest_of_each(events.codes[first:middle], len(events.labels))
     kept = np.append(latest, np.arange(middle, stop))
     return dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])

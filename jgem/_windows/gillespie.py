@@ -14,6 +14,7 @@ from jaxtyping import Bool, Int
 
 from jgem._events.events import Events, never
 from jgem._host import pad
+from jgem._model import LAST_EVENTS
 from jgem._pytree import Array
 from jgem._windows.arrivals import Log, Spell, is_running, record
 from jgem._windows.loop import Repeat, get, put
@@ -29,11 +30,15 @@ class Moment(NamedTuple):
     Attributes:
         now: The tick after which the rates apply.
         last_ticks: Each label's latest event at or before `now`, or `-never(dtype)`.
+        trail: The ticks of the `LAST_EVENTS` latest events, newest first, likewise.
+        trail_codes: Their labels.
         timeline: The simulation's clock, as events that hold none.
     """
 
     now: Int[Array, ""]
     last_ticks: Int[Array, "label"]
+    trail: Int[Array, "event"]
+    trail_codes: Int[Array, "event"]
     timeline: Events
 
 
@@ -123,7 +128,7 @@ def step(first: int, setting: Setting, state: State, repeat: Repeat) -> State:
     def is_quiet(present: Present) -> Array:
         return present.spell.is_quiet & is_running(setting.timeline, present.spell, state.log)
 
-    present = repeat(is_quiet, lambda at: _advance(setting, state, at), state.present)
+    present = repeat(is_quiet, lambda at: _advance(first, setting, state, at), state.present)
     spell, log, label = record(setting.key, setting.timeline, present.spell, state.log, first)
 
     n_labels, slot, tick = state.newest.size, first + state.log.size, spell.now + 1
@@ -144,7 +149,7 @@ def step(first: int, setting: Setting, state: State, repeat: Repeat) -> State:
     )
 
 
-def _advance(setting: Setting, state: State, present: Present) -> Present:
+def _advance(first: int, setting: Setting, state: State, present: Present) -> Present:
     """Go to `stop`, and let one event cross all the ends at which it is due. Others follow."""
     timeline, now, ticks = setting.timeline, present.spell.stop, state.log.ticks
     none = ticks.size - 1
@@ -158,7 +163,9 @@ def _advance(setting: Setting, state: State, present: Present) -> Present:
 
     near, far = crossed[: 2 * setting.windows.size].reshape(2, *setting.windows.shape)
     last_ticks = jnp.where(state.newest == none, -never(now.dtype), ticks[state.newest])
-    rates, until = setting.rule(near - far, Moment(now, last_ticks, timeline))
+    slots = first + state.log.size - 1 - np.arange(LAST_EVENTS, dtype=np.int32)
+    trail = jnp.where(slots < 0, -never(now.dtype), ticks[slots]), state.log.codes[slots]
+    rates, until = setting.rule(near - far, Moment(now, last_ticks, *trail, timeline))
     rates = jnp.where(rates >= 0, rates, jnp.nan).astype(float)
     stop = jnp.minimum(_least(due), timeline.ends[0])
     if until is not None:

@@ -65,14 +65,19 @@ class Ladder(NamedTuple):
         return Ladder(rungs, octaves[hidden], top, step)
 
 
+def controls_for(events: int) -> int:
+    """How many controls a screen wants for a label with so many events."""
+    return max(_CONTROLS_PER_EVENT * events, _LEAST_CONTROLS)
+
+
 def place_controls(
     starts: Int[np.ndarray, "piece"],
     lengths: Int[np.ndarray, "piece"],
     rates: np.ndarray,
-    events: int,
+    controls: int,
 ) -> tuple[Int[np.ndarray, "control"], Int[np.ndarray, "control"]]:
     """Ticks spread evenly over a rate's integral, and the piece that holds each."""
-    number = np.arange(max(_CONTROLS_PER_EVENT * events, _LEAST_CONTROLS))
+    number = np.arange(controls)
     reached = rates * lengths
     np.cumsum(reached, out=reached)
     # Golden-ratio offsets keep the controls from falling in step with a periodic parent.

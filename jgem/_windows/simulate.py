@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, never, split_origins
 from jgem._host import bucket, is_traced, pad, traceable
+from jgem._model import LAST_EVENTS
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows import gillespie
@@ -74,7 +75,8 @@ def _recall(history: Events | None, windows: Windows, n_labels: int) -> _Past:
     if not is_traced(windows):
         newest = np.full(n_labels + 1, np.inf)
         np.minimum.at(newest, codes, ages)
-        kept &= (ages <= 2 * np.max(windows.hi, initial=0)) | (ages == newest[codes])
+        among_last = kept[::-1].cumsum()[::-1] <= LAST_EVENTS
+        kept &= (ages <= 2 * np.max(windows.hi, initial=0)) | (ages == newest[codes]) | among_last
     size = bucket(int(kept.sum()), 64)
     origin = split_origins(history.origins + np.asarray(history.duration))
     return _Past(pad(ages[kept], size, 0), pad(codes[kept], size, n_labels), origin)

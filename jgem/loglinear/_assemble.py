@@ -1,23 +1,26 @@
 """Gather the labels' searches into one fit."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
 
-from jgem._host import pad
+from jgem._host import on_all_cores, pad
+from jgem._progress import track
 from jgem._status import Status
 from jgem._windows.windows import UNUSED, Windows
 from jgem.loglinear._context import Bins, Context
-from jgem.loglinear._exact import Exact, Levels
+from jgem.loglinear._exact import Levels
 from jgem.loglinear._fit import Fit
 from jgem.loglinear._model import Model
-from jgem.loglinear._search import Search, Survey
+from jgem.loglinear._search import Search
 from jgem.loglinear._selection import Estimate
 from jgem.loglinear._sequences import longest_silences
 from jgem.loglinear._structure import Structure
-from jgem.loglinear._terms import Product, Window, factors_of
+from jgem.loglinear._survey import Survey
+from jgem.loglinear._terms import Product, Term, Window, factors_of
 
 _HEADROOM = math.log(2)  # between the highest log rate in training and the ceiling
 
@@ -34,7 +37,34 @@ class Outcome(NamedTuple):
     status: Status
 
 
-def summarise(search: Search, exact: Exact) -> Outcome:
+Results: TypeAlias = dict[int, tuple[Search, Outcome]]  # by label
+
+
+def for_each(
+    searches: list[Search], work: Callable[[Search], Outcome], title: str, progress: bool
+) -> Results:
+    """Work on some labels, on all cores."""
+    outcomes = track(on_all_cores(work, searches), len(searches), title, progress)
+    return {pair[0].child: pair for pair in zip(searches, outcomes, strict=True)}
+
+
+class Confirmed(Protocol):
+    """A label's final fit, as `Exact` describes it."""
+
+    estimate: Estimate
+    levels: Levels | None
+    log_rates: Float[np.ndarray, "state"]
+    score: float
+
+    @property
+    def status(self) -> Status: ...
+
+    def values(self, term: Term) -> Float[np.ndarray, "state"]: ...
+
+    def evidence(self, places: list[int]) -> float: ...
+
+
+def summarise(search: Search, exact: Confirmed) -> Outcome:
     """Measure the evidence for a label's edges, while its states are at hand."""
     terms, bias, weights, covariance, value = exact.estimate
     evidence = np.zeros(len(terms))
@@ -89,7 +119,7 @@ def assemble(survey: Survey, bins: Bins | None, outcomes: list[Outcome]) -> Fit:
         covariance[child, :size, :size] = estimate.covariance[:size, :size]
         factors[child, : len(estimate.terms) - size] = factors_of(estimate.terms)
         context[child] = pad(estimate.weights[size:], products, 0)
-    parents, lo, hi, clips, damped = np.moveaxis(table, -1, 0)
+    parents, lo, hi, clips, damped, background = np.moveaxis(table, -1, 0)
     in_units = np.vectorize(events.to_lag, otypes=[float])
     windows = Windows(parents.astype(np.int32), in_units(lo), in_units(hi))
 
@@ -99,8 +129,11 @@ def assemble(survey: Survey, bins: Bins | None, outcomes: list[Outcome]) -> Fit:
         levels = np.stack(
             [none if one.levels is None else np.log(one.levels.factors) for one in outcomes]
         )
+    background = background.astype(bool) if background.any() else None
     model = Model(
-        structure=Structure(windows, clips.astype(np.int32), damped.astype(bool), events.labels),
+        structure=Structure(
+            windows, clips.astype(np.int32), damped.astype(bool), events.labels, background
+        ),
         biases=np.array([estimate.bias for estimate in estimates]) + per_unit,
         weights=weights,
         context=Context(bins, factors, context) if bins is not None and products else None,

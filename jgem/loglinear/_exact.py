@@ -8,8 +8,8 @@ from jaxtyping import Float, Int
 from jgem._status import Status
 from jgem.loglinear._regression import Point, Regression
 from jgem.loglinear._selection import Estimate, log_prior, prune
+from jgem.loglinear._states import States
 from jgem.loglinear._terms import Prices, Term
-from jgem.loglinear._timeline import States
 
 _LEVEL_ROUNDS = 4  # of alternating between the weights and the sequences' levels
 _CONCENTRATIONS = 2.0 ** np.arange(-6, 15)  # the shapes tried for the levels' gamma prior

@@ -18,6 +18,7 @@ from jgem._windows.windows import UNUSED
 from jgem.loglinear._likelihood import Shape
 from jgem.loglinear._model import Model
 from jgem.loglinear._report import summarise_context
+from jgem.loglinear._states import States
 from jgem.loglinear._structure import Graph, Structure, as_structure, with_any_label
 from jgem.loglinear._timeline import Timeline
 
@@ -109,7 +110,7 @@ def _fit_states(
 
     def fit_label(child: int) -> tuple[Solution, np.ndarray]:
         shape = jax.tree.map(lambda field: np.asarray(field)[child], shapes)
-        states = timeline.states(child, shape.terms()[0])
+        states = States.of(timeline, child, shape.terms()[0])
         rows = bucket(states.counts.size, least=1024, base=4)
         design = pad(pad(states.design, rows, 0).T, slots, 0)
         penalty = _penalty(pad(shape.parents, slots, UNUSED), float(strength), group)

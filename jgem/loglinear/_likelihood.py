@@ -40,8 +40,13 @@ class Parameters(NamedTuple):
         drive = weighted(windows, self.weights)
         if context is not None:
             drive += weighted(context, self.context)
+        return self.capped(drive) + level
+
+    def capped(self, drive: Array) -> Array:
+        """The log rate for a weighted sum of terms, before any level."""
+        xp = namespace(self, drive)
         bias, ceiling = (xp.broadcast_to(part, drive.shape) for part in (self.bias, self.ceiling))
-        return xp.where(bias + drive > ceiling, ceiling, bias + drive) + level
+        return xp.where(bias + drive > ceiling, ceiling, bias + drive)
 
 
 class Shape(NamedTuple):

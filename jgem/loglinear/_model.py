@@ -18,12 +18,22 @@ from jgem._windows.labelwise import map_labels
 from jgem._windows.lookup import counts_at
 from jgem._windows.simulate import Moment, simulate_windows
 from jgem._windows.stretches import whole_sequences
-from jgem.loglinear._context import Bins, Context, Dial, Needs, Recent, Situations, term_values
+from jgem.loglinear._context import (
+    EVERYTHING,
+    Bins,
+    Context,
+    Dial,
+    Needs,
+    Recent,
+    Situations,
+    term_values,
+)
 from jgem.loglinear._likelihood import Log, Parameters, Shape, label_log_likelihood
 from jgem.loglinear._report import ContextTerm, context_terms, window_edges
 from jgem.loglinear._sequences import breaks_silence, stage_anchors
+from jgem.loglinear._states import Course
 from jgem.loglinear._structure import Graph, Structure, as_structure, window_values, with_any_label
-from jgem.loglinear._timeline import States, Timeline
+from jgem.loglinear._timeline import Timeline
 
 
 @pytree
@@ -68,7 +78,7 @@ class Model:
 
     @property
     def memory(self) -> float:
-        """The lag beyond which an event acts on no rate, except as its label's latest."""
+        """The lag beyond which an event acts on no rate, except as one of the latest."""
         return float(np.max(self.structure.windows.hi, initial=0))
 
     def edges(self) -> list[Edge]:
@@ -90,24 +100,21 @@ class Model:
                 _score_label, log, (parameters, Shape.of(self.structure, events, self.context))
             )
 
-        def score(states: States, log_rates: np.ndarray, levels: np.ndarray, child: int) -> float:
-            own = (events.codes == child) & scored
-            integral = np.exp(log_rates) @ states.exposure(np.exp(levels)) * events.tick
-            return states.counts @ log_rates + levels[sequences[own]].sum() - integral
+        def score(course: Course, log_rates: np.ndarray) -> float:
+            return course.log_likelihood(log_rates, events.tick)
 
-        scored, sequences = events.scored, events.sequence_codes
-        return np.array(list(self._over_states(events, score)))
+        return np.array(list(self._over_courses(events, score)))
 
     def rate_paths(self, events: Events) -> Iterator[RatePath]:
         """Each label's rate over all observed time."""
 
-        def trace(states: States, log_rates: np.ndarray, levels: np.ndarray, _: int) -> RatePath:
-            path = states.path
-            rates = np.exp(log_rates[path.states] + levels[states.sequences])
-            order = np.argsort(path.starts, kind="stable")
-            return RatePath(path.starts[order], (path.starts + path.lengths)[order], rates[order])
+        def trace(course: Course, log_rates: np.ndarray) -> RatePath:
+            rows = np.flatnonzero(~course.is_event)
+            rows = rows[np.argsort(course.starts[rows], kind="stable")]
+            starts = course.starts[rows]
+            return RatePath(starts, starts + course.lengths[rows], np.exp(log_rates[rows]))
 
-        return self._over_states(events, trace, mapper=map)
+        return self._over_courses(events, trace, mapper=map)
 
     def rates_at(
         self, events: Events, sequence: Int[Array, "time"], elapsed: Int[Array, "time"]
@@ -120,7 +127,7 @@ class Model:
         if self.context is not None:
             now = (xp.take(events.starts, sequence) + elapsed - 1).astype(events.ticks.dtype)
             situations = Situations.of(self.context.bins, events)
-            values, _ = situations.after(Needs(True, True, True), now, sequence)
+            values, _ = situations.after(EVERYTHING, now, sequence)
             context = term_values(self.context.factors, values, self.context.bins.slots)
         parameters = self._on(events)
         levels = xp.take(parameters.levels, sequence, axis=1).T
@@ -175,10 +182,10 @@ class Model:
     def _counted(self, events: Events) -> Events:
         return with_any_label(events) if self.structure.may_count_any else events
 
-    def _over_states(
+    def _over_courses(
         self, events: Events, use: Callable, mapper: Callable = on_all_cores
     ) -> Iterator:
-        """Map `use(states, their log rates, the sequences' levels, label)` over the labels."""
+        """Map `use(course, its log rates)` over the labels."""
         with full_precision():
             timeline = Timeline(events, self._bins, self.structure.may_count_any)
             everything = self._on(events), Shape.of(self.structure, events, self.context)
@@ -186,12 +193,12 @@ class Model:
         def visit(child: int) -> object:
             parameters, shape = jax.tree.map(lambda part: np.asarray(part)[child], everything)
             terms, used = shape.terms()
-            with full_precision():
-                states = timeline.states(child, terms)
             weights = np.concatenate([parameters.weights, parameters.context])[used]
-            parameters = parameters._replace(weights=weights)
-            log_rates = parameters.log_rates(states.design.T, None, 0.0)
-            return use(states, log_rates, parameters.levels, child)
+            with full_precision():
+                course = Course.of(timeline, child, terms, weights)
+            return use(
+                course, parameters.capped(course.drives) + parameters.levels[course.sequences]
+            )
 
         return mapper(visit, range(len(self.labels)))
 
@@ -211,12 +218,13 @@ def _rule(
 ) -> tuple[Float[Array, "label"], Array | None]:
     values = until = None
     if context is not None:
-        now, last_ticks, timeline = moment
+        now, timeline = moment.now, moment.timeline
         needs = Needs.of(context.factors[..., 0])
         # Stages count from the start of the history, which may lie beyond the simulation's ticks.
         stages = jnp.maximum(context.bins.stages - elapsed, 0)
         dial = Dial.of(dataclasses.replace(context.bins, stages=stages), timeline)
-        situation, left = dial.read(needs, now, 0, now, Recent.among(last_ticks))
+        recent = Recent.in_simulation(moment, dial, context.bins.habits)
+        situation, left = dial.read(needs, now, 0, now, recent)
         values, until = term_values(context.factors, situation, context.bins.slots), now + left
     windows = window_values(counts, clips, damped)
     return jnp.exp(parameters.log_rates(windows, values, parameters.levels[:, 0])), until

@@ -25,6 +25,17 @@ _KINDS = {
     Variable.WEEKDAY: "day of week",
     Variable.SLOT: "time of day",
     Variable.WAVE: "time of day",
+    Variable.EARLIER: "pace",
+    Variable.PACE: "pace",
+    Variable.USUAL: "pace",
+    Variable.REPEATS: "recent mix",
+}
+_LAGS = {
+    Variable.AGE: "the last event",
+    Variable.GAP: "the gap before the last label",
+    Variable.EARLIER: "the gap before the last event but one",
+    Variable.PACE: "the typical recent gap",
+    Variable.USUAL: "the typical gap after the last label",
 }
 _LABELS_SHOWN = 5
 
@@ -35,8 +46,8 @@ class ContextTerm:
 
     Attributes:
         label: The label whose rate it moves.
-        kind: "overall activity", "last label", "time since any event", "time since the start",
-            "time of day", "day of week", "sequence level" or "outside input".
+        kind: "overall activity", "last label", "time since any event", "pace", "recent mix", "time
+            since the start", "time of day", "day of week", "sequence level" or "outside input".
         detail: When the term applies, in words.
         effect: Its log rate ratio. For sequence levels, their standard deviation.
     """
@@ -52,6 +63,8 @@ def window_edges(model: "Model", sources: Iterable[Label]) -> list[Edge]:
     model, wanted = to_numpy(model), set(sources)
     parents = model.structure.windows.parents
     active = model.structure.used & (parents < len(model.labels)) & (model.weights != 0)
+    if model.structure.background is not None:
+        active &= ~model.structure.background
     return [
         _edge(model, child, np.flatnonzero(active[child] & (row == parent)))
         for child, row in enumerate(parents)
@@ -115,11 +128,15 @@ def _window_context(model: "Model") -> Iterator[ContextTerm]:
             detail = f"{edge.parent} in {window(*lags, model.dated)}"
             yield ContextTerm(edge.child, "outside input", detail, effect)
     windows = model.structure.windows
-    for at in zip(*np.nonzero(windows.parents == len(model.labels)), strict=True):
-        detail = (
-            f"each doubling of all events in {window(windows.lo[at], windows.hi[at], model.dated)}"
-        )
-        yield ContextTerm(model.labels[at[0]], "overall activity", detail, float(model.weights[at]))
+    counts_all, background = windows.parents == len(model.labels), model.structure.background
+    for at in zip(
+        *np.nonzero(counts_all if background is None else counts_all | background), strict=True
+    ):
+        kind, what = "overall activity", "all events"
+        if not counts_all[at]:
+            kind, what = "recent mix", str(model.labels[windows.parents[at]])
+        detail = f"each doubling of {what} in {window(windows.lo[at], windows.hi[at], model.dated)}"
+        yield ContextTerm(model.labels[at[0]], kind, detail, float(model.weights[at]))
 
 
 def _products(model: "Model") -> Iterator[ContextTerm]:
@@ -140,10 +157,11 @@ def _describe(model: "Model", variable: int, a: int, b: int) -> str:
             return f"{model.labels[a]} came last"
         case Variable.BEFORE:
             return f"{model.labels[a]} came before the last label"
-        case Variable.AGE | Variable.GAP:
-            what = "the last event" if variable == Variable.AGE else "the gap before the last label"
-            halfway = bins.lags[np.clip(b - RAMP // 2, 0, bins.lags.size - 1)]
-            return f"{what} is within about {lag(halfway, model.dated)}"
+        case Variable.REPEATS:
+            return f"the last label has lately come at most about {b - (RAMP + a) // 2} more times"
+        case _ if variable in _LAGS:
+            halfway = bins.lags[np.clip(b - (RAMP + a) // 2, 0, bins.lags.size - 1)]
+            return f"{_LAGS[Variable(variable)]} is within about {lag(halfway, model.dated)}"
         case Variable.STAGE:
             ends = [0.0, *bins.stages, np.inf]
             return f"{window(ends[a], ends[b], model.dated)} after the start"

@@ -16,13 +16,13 @@ from jaxtyping import Float
 
 from jgem._host import on_all_cores
 from jgem._progress import track
-from jgem.loglinear._assemble import Outcome, summarise
+from jgem.loglinear._assemble import Outcome, Results, for_each, summarise
 from jgem.loglinear._inflation import is_inflated
 from jgem.loglinear._mixed import VARIANCES, Design
+from jgem.loglinear._points import Points
 from jgem.loglinear._search import Search
 from jgem.loglinear._structure import NO_CLIP
 from jgem.loglinear._terms import Product, Window
-from jgem.loglinear._timeline import Points
 
 _MOST_PARENTS = 32  # that are weighed for a label, unless it has more edges
 _OCTAVES = 2  # between the knots of a response
@@ -40,31 +40,31 @@ class _Weighing(NamedTuple):
     strangers: list[bool]  # whether the search found no edge
 
 
-def review(searched: Sequence[tuple[Search, Outcome]], progress: bool) -> dict[int, Outcome]:
+def review(done: Results, progress: bool) -> Results:
     """Weigh the parents of the labels in doubt, and search again among those that pass."""
-    doubted = _in_doubt(searched)
+    doubted = _in_doubt([pair for pair in done.values() if pair[0].events])
     if not doubted:
         return {}
-    weighed = on_all_cores(lambda pair: _weigh(*pair), doubted)
-    weighings = list(track(weighed, len(doubted), "Weighing edges", progress))
-    likeliest = np.concatenate([one.factors[one.strangers].argmax(axis=1) for one in weighings])
-    background = int(np.median(likeliest)) if likeliest.size else 0
+    weighed = on_all_cores(lambda search: _weigh(*done[search.child]), doubted)
+    weighed = track(weighed, len(doubted), "Weighing edges", progress)
+    weighings = {search.child: one for search, one in zip(doubted, weighed, strict=True)}
+    likeliest = [one.factors[one.strangers].argmax(axis=1) for one in weighings.values()]
+    background = int(np.median(np.concatenate([[0], *likeliest])))  # 0 if all pairs are edges
     edge = np.searchsorted(VARIANCES, _EDGE_VARIANCE)
 
-    def conclude(task: tuple[tuple[Search, Outcome], _Weighing]) -> Outcome:
-        (search, outcome), weighing = task
-        margins = weighing.factors[:, edge] - weighing.factors[:, background]
-        passed = list(compress(weighing.parents, margins > search.prices.edge))
+    def conclude(search: Search) -> Outcome:
+        (parents, factors, _), (_, outcome) = weighings[search.child], done[search.child]
+        passed = list(
+            compress(parents, factors[:, edge] - factors[:, background] > search.prices.edge)
+        )
         if set(passed) == set(search.others).intersection(outcome.estimate.families()):
             return outcome
         return summarise(search, search.run_with(passed, outcome.estimate, outcome.levels))
 
-    concluded = on_all_cores(conclude, zip(doubted, weighings, strict=True))
-    outcomes = track(concluded, len(doubted), "Learning again", progress)
-    return {search.child: outcome for (search, _), outcome in zip(doubted, outcomes, strict=True)}
+    return for_each(doubted, conclude, "Learning again", progress)
 
 
-def _in_doubt(searched: Sequence[tuple[Search, Outcome]]) -> list[tuple[Search, Outcome]]:
+def _in_doubt(searched: Sequence[tuple[Search, Outcome]]) -> list[Search]:
     """All labels if unrelated pairs look related, and else those that took overall activity.
 
     That term also counts the true parents, and the other labels then seem to inhibit.
@@ -75,7 +75,7 @@ def _in_doubt(searched: Sequence[tuple[Search, Outcome]]) -> list[tuple[Search, 
         for parent in set(search.others).difference(outcome.estimate.families())
     )
     return [
-        (search, outcome)
+        search
         for search, outcome in searched
         if not search.order and (inflated or search.parents.size in outcome.estimate.families())
     ]

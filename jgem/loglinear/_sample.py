@@ -6,34 +6,55 @@ the exact likelihood does (Baddeley et al., 2014), from a few points an event an
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 import numpy as np
 from jaxtyping import Float
 
+from jgem.loglinear._points import Points
 from jgem.loglinear._selection import RIDGE, Estimate, gram
 from jgem.loglinear._terms import Prices, Term, Window, family_of
-from jgem.loglinear._timeline import Points
+from jgem.loglinear._timeline import Timeline
+
+FREE = 1e-3  # the precision of the prior of a bias
 
 _SHORTLIST = 24  # of the candidates, those whose joint effect is worked out
 _HOPELESS = 2.0  # a chi-squared score below this is what chance gives
 _CHUNK = 32  # candidates whose values are held at once
 _NEWTON_STEPS = 50
-_CLOSE_ENOUGH = 0.02  # nats from the optimum
+_CLOSE_ENOUGH = 0.002  # nats from the optimum for each weight, whose noise is worth half a nat
 _LONGEST_STEP = 4.0  # of a weight
 _LEAST_VARIANCE = 0.25  # of a score: that of one point. A normal approximation needs no less.
 
 
 class CaseControl:
-    """A label's events, followed by its controls, and the fit from which those were drawn."""
+    """A label's events, followed by its controls, and the fit from which those were drawn.
 
-    def __init__(self, points: Points, cases: int, fitted: Estimate) -> None:
+    Attributes:
+        drawn_drive: The log of the controls' rate at each point, less the fit's bias and levels.
+            By default the controls follow the fit.
+    """
+
+    def __init__(
+        self,
+        points: Points,
+        cases: int,
+        fitted: Estimate,
+        drawn_drive: Float[np.ndarray, "point"] | None = None,
+    ) -> None:
         self.points, self.cases, self.fitted = points, cases, fitted
         self.efficiency = 1 - cases / points.ticks.size  # its share of the exact evidence
         self.is_case = (np.arange(points.ticks.size) < cases).astype(np.float32)
-        self.drawn_drive = fitted.weights.astype(np.float32) @ self.values(fitted.terms)
+        if drawn_drive is None:
+            drawn_drive = fitted.weights.astype(np.float32) @ self.values(fitted.terms)
+        self.drawn_drive = drawn_drive
         self._offset = math.log(cases / (points.ticks.size - cases)) - self.drawn_drive
+
+    def on(self, timeline: Timeline) -> "CaseControl":
+        """The same sample, for terms in other bins."""
+        points = Points(timeline, self.points.ticks, self.points.sequences)
+        return CaseControl(points, self.cases, self.fitted, self.drawn_drive)
 
     def values(self, terms: Sequence[Term]) -> Float[np.ndarray, "term point"]:
         """The terms' values."""
@@ -48,14 +69,16 @@ class CaseControl:
         """Each point's part in the gradient and in the curvature."""
         return self._residuals(self.log_odds(estimate))
 
-    def fit(self, terms: tuple[Term, ...], start: np.ndarray) -> Estimate:
-        """Fit terms, from the given weights."""
+    def fit(
+        self, terms: tuple[Term, ...], start: np.ndarray, precisions: Mapping[Term, float] = {}
+    ) -> Estimate:
+        """Fit terms, from the given weights. Their priors' precisions are by default `RIDGE`."""
         design = self._with_ones(terms)
         # The bias starts where it leaves the events' mean log odds as the controls were drawn for.
         cases = slice(self.cases)
         drift = self.drawn_drive[cases] - start.astype(np.float32) @ design[1:, cases]
         start = np.append(drift.mean(), start)
-        weights, hessian, value = self.maximise(design, _prior(len(terms)), start)
+        weights, hessian, value = self.maximise(design, _prior(terms, precisions), start)
         return Estimate(terms, weights[0], weights[1:], np.linalg.inv(hessian)[1:, 1:], value)
 
     def extend(self, estimate: Estimate, new: Sequence[Term]) -> Estimate:
@@ -76,6 +99,7 @@ class CaseControl:
             return log_odds, fit - prior @ weights**2 / 2
 
         log_odds, value = evaluate(weights)
+        enough = _CLOSE_ENOUGH * max(weights.size, 10)
         for _ in range(_NEWTON_STEPS):
             residual, curvature = self._residuals(log_odds)
             hessian = gram(design, curvature) + np.diag(prior)
@@ -83,9 +107,9 @@ class CaseControl:
             step = np.linalg.solve(hessian, gradient)
             promised = gradient @ step / 2
             step *= min(_LONGEST_STEP / max(np.abs(step).max(), 1e-9), 1)
-            while promised > _CLOSE_ENOUGH and (trial := evaluate(weights + step))[1] <= value:
+            while promised > enough and (trial := evaluate(weights + step))[1] <= value:
                 step, promised = step / 2, promised / 2
-            if promised <= _CLOSE_ENOUGH:
+            if promised <= enough:
                 break
             weights, (log_odds, value) = weights + step, trial
         return weights, hessian, value
@@ -100,7 +124,7 @@ class CaseControl:
         if not candidates:
             return [], []
         residual, curvature = self.residuals(estimate)
-        present, prior = self._with_ones(estimate.terms), _prior(len(estimate.terms))
+        present, prior = self._with_ones(estimate.terms), _prior(estimate.terms, {})
         factor = np.linalg.cholesky(gram(present, curvature) + np.diag(prior))
         unmet = present @ residual - prior * np.append(0, estimate.weights)
         against = np.vstack([residual, present * curvature])
@@ -154,9 +178,9 @@ class CaseControl:
         return self.is_case - chance, chance * (1 - chance)
 
 
-def _prior(terms: int) -> np.ndarray:
-    """The precision of the bias, which is all but free, and of each weight."""
-    return np.append(1e-3, np.full(terms, RIDGE))
+def _prior(terms: Sequence[Term], precisions: Mapping[Term, float]) -> np.ndarray:
+    """The precision of the bias and of each weight."""
+    return np.array([FREE, *(precisions.get(term, RIDGE) for term in terms)])
 
 
 def _softplus(values: np.ndarray) -> np.ndarray:

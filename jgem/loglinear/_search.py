@@ -1,49 +1,28 @@
 """One label's search: try terms on a sample, confirm them by an exact fit, and draw again."""
 
-from typing import NamedTuple
-
 import numpy as np
-from jaxtyping import Bool, Int
 
 from jgem._status import Status
-from jgem._windows.screen import Ladder, place_controls
 from jgem.loglinear import _candidates as candidates
-from jgem.loglinear._context import Variable
+from jgem.loglinear._controls import Cases, draw, draw_closely
 from jgem.loglinear._ends import move_ends
 from jgem.loglinear._exact import Exact, Levels
 from jgem.loglinear._inflation import dispersion
 from jgem.loglinear._sample import CaseControl
 from jgem.loglinear._selection import Estimate, prune
+from jgem.loglinear._states import States
+from jgem.loglinear._survey import Survey
 from jgem.loglinear._terms import Prices, Term, Window, family_of
-from jgem.loglinear._timeline import Points, Timeline
 
 MAX_TERMS = 256
 _MAX_ROUNDS = 30
 _SETTLED = 0.02  # a round that adds less than this share of the whole gain is the last
 _STEPS = 6  # of adding terms on one sample
 _MOST_CASES = 2**16
-_LEAST_PAIRED = 4096  # events that a small label's controls are counted for
-_CLOSELY = 5  # controls an event, which hold five sixths of the evidence
+_LEAST_CONTROLS = 8192
 _MOST_ORDERED = 32  # the commonest labels, which order terms may name
 # The order of events can mimic a sparse log's edges, so it must explain this much more than they.
 _ORDER_MARGIN = 1.1
-
-
-class Survey(NamedTuple):
-    """What all labels' searches share."""
-
-    timeline: Timeline
-    ladder: Ladder
-    top: int  # the longest lag, in ticks
-    top_with_levels: int  # that for a label whose level differs between sequences
-    horizons: list[int]  # the ladder's octaves
-    sequences: Int[np.ndarray, "event"]
-    scored: Bool[np.ndarray, "event"]
-    is_input: Bool[np.ndarray, "label"]
-    timetable: list[Variable]  # those of the stage and the clock that vary
-    activity: bool
-    order: bool
-    levels: bool
 
 
 class Search:
@@ -59,7 +38,8 @@ class Search:
         events = survey.timeline.events
         self.survey, self.child, self.top = survey, child, survey.top
         own = np.flatnonzero((events.codes == child) & survey.scored)
-        self.cases = own[:: -(-own.size // _MOST_CASES) or 1]
+        cases = own[:: -(-own.size // _MOST_CASES) or 1]
+        self.cases = Cases(events.ticks[cases], survey.sequences[cases])
         self.dispersion = dispersion(events.ticks[own], events)
         prices = Prices.of(own.size, len(events.labels), len(survey.horizons))
         self.prices = prices.times(self.dispersion)
@@ -87,7 +67,7 @@ class Search:
 
     def run(self) -> Exact:
         """Search from a constant rate."""
-        best = self._confirm((), np.zeros(0), None)
+        best = self.confirm((), np.zeros(0), None)
         if not self.events:
             return best
         if best.levels is not None:
@@ -112,28 +92,25 @@ class Search:
             estimate = sample.extend(
                 estimate, sample.best_additions(estimate, offers, self.prices)[0]
             )
-        return self._improve(self._confirm(estimate.terms, estimate.weights, levels), first_turn=2)
+        return self._improve(self.confirm(estimate.terms, estimate.weights, levels), first_turn=2)
 
     def draw_closely(self, estimate: Estimate, levels: Levels | None) -> CaseControl:
         """A sample with so many controls that it holds most of the exact evidence."""
-        controls = min(max(_CLOSELY * self.cases.size, 3 * _LEAST_PAIRED), 2 * _MOST_CASES)
-        return self._draw(self._confirm(estimate.terms, estimate.weights, levels), controls // 2)
+        exact = self.confirm(estimate.terms, estimate.weights, levels)
+        return draw_closely(self.survey.timeline, self.cases, exact)
 
     def _improve(self, best: Exact, first_turn: int) -> Exact:
         """Go on until a sample suggests nothing that an exact fit confirms."""
         for turn in range(first_turn, _MAX_ROUNDS):
             # One control an event holds half the evidence, which finds edges. Order is subtler.
-            paired = max(self.cases.size // (1 if self.order else 2), _LEAST_PAIRED)
-            sample = self._draw(best, paired)
+            controls = max(self.cases.ticks.size * (2 if self.order else 1), _LEAST_CONTROLS)
+            sample = draw(self.survey.timeline, self.cases, best, controls)
             found = self._resume(sample, delayed=turn == 1) if turn else self._open(sample)
             if set(found.terms) == set(best.estimate.terms):
                 return best
-            trial = self._confirm(found.terms, found.weights, best.levels)
+            trial = self.confirm(found.terms, found.weights, best.levels)
             # A gain below the price of one term is what noise in the sample gives for ever.
-            # Order explains so much at once that a share of its gain says nothing of what is left.
-            least = max(
-                self.prices.term, 0 if self.order else _SETTLED * (trial.score - self._floor)
-            )
+            least = max(self.prices.term, _SETTLED * (trial.score - self._floor))
             last = trial.score < best.score + least
             best = max(best, trial, key=lambda exact: exact.score)
             if last:
@@ -141,21 +118,10 @@ class Search:
         self.status = Status.MAX_ITERATIONS
         return best
 
-    def _confirm(self, terms: tuple[Term, ...], start: np.ndarray, levels: Levels | None) -> Exact:
-        states = self.survey.timeline.states(self.child, terms, np.float32)
+    def confirm(self, terms: tuple[Term, ...], start: np.ndarray, levels: Levels | None) -> Exact:
+        """Fit terms exactly, less those that are not worth their price."""
+        states = States.of(self.survey.timeline, self.child, terms, np.float32)
         return Exact(states, terms, start, self.prices, self.sequence_counts, levels)
-
-    def _draw(self, exact: Exact, paired: int) -> CaseControl:
-        timeline, states = self.survey.timeline, exact.states
-        rates = np.exp(exact.log_rates)[states.path.states]
-        if exact.levels is not None:
-            rates *= exact.levels.factors[states.sequences]
-        ticks, pieces = place_controls(states.path.starts, states.path.lengths, rates, paired)
-        order = np.argsort(ticks)  # look-ups in order of time stay in the cache
-        ticks, pieces = ticks[order], pieces[order]
-        ticks = np.concatenate([timeline.events.ticks[self.cases], ticks])
-        sequences = np.concatenate([self.survey.sequences[self.cases], states.sequences[pieces]])
-        return CaseControl(Points(timeline, ticks, sequences), self.cases.size, exact.estimate)
 
     def _open(self, sample: CaseControl) -> Estimate:
         """The first round, which also settles the kinds of context that the label may have."""

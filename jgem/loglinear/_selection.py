@@ -12,6 +12,7 @@ from jgem.loglinear._terms import Prices, Term, family_of
 # ratio met in practice, yet keeps the weight of a window that never holds an event finite.
 RIDGE = 0.05
 _ROUNDING = 1e-5  # of its diagonal, added to a float32 Gram matrix, keeps it positive definite
+_CACHED = 2**20  # values that are scaled at a time
 _SURPRISE = 2.0  # nats lost beyond Wald's forecast, past which terms are dropped one at a time
 
 
@@ -22,8 +23,11 @@ def log_prior(weights: Float[np.ndarray, "term"]) -> float:
 
 def gram(rows: Float[np.ndarray, "term point"], weights: Float[np.ndarray, "point"]) -> np.ndarray:
     """The weighted products of float32 rows."""
-    scaled = rows * np.sqrt(weights)
-    products = (scaled @ scaled.T).astype(float)
+    products, roots = np.zeros((len(rows), len(rows))), np.sqrt(weights)
+    step = _CACHED // max(len(rows), 1)
+    for first in range(0, roots.size, step):
+        scaled = rows[:, first : first + step] * roots[first : first + step]
+        products += scaled @ scaled.T
     return products + np.diag(np.diagonal(products) * _ROUNDING)
 
 

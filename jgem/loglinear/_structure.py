@@ -40,12 +40,14 @@ class Structure:
         damped: Whether a window's clipped count `n` enters as `log2(1 + n)`. One event counts as 1
             either way.
         labels: The sorted label names.
+        background: Which windows are context and not part of an edge, if any are.
     """
 
     windows: Windows
     clips: Int[Array, "label window"]
     damped: Bool[Array, "label window"]
     labels: tuple[Label, ...] = static()
+    background: Bool[Array, "label window"] | None = None
 
     @staticmethod
     def clipped(windows: Windows, labels: tuple[Label, ...], threshold: int) -> "Structure":

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from jaxtyping import Int
 
-from jgem.loglinear._context import Needs, Variable
+from jgem.loglinear._context import CLOCK, Needs, Variable
 
 FALSE_ALARMS = 0.05  # the chance of any edge among independent labels stays below this
 
@@ -24,6 +24,7 @@ class Window(NamedTuple):
     hi: int
     clip: int = 1
     damped: bool = False
+    background: bool = False
 
 
 class Factor(NamedTuple):
@@ -42,13 +43,19 @@ class Product(NamedTuple):
 
 
 Term: TypeAlias = Window | Product
-Family: TypeAlias = int | str  # a parent, or a field of `Needs`
+Family: TypeAlias = int | str  # a parent, or a kind of context
 
 
 def factors_of(terms: Sequence[Term]) -> Int[np.ndarray, "term 2 3"]:
     """The factors of the context terms among some terms."""
     products = [term for term in terms if isinstance(term, Product)]
     return np.array(products, np.int32).reshape(-1, 2, 3)
+
+
+def marks_of(terms: Sequence[Term]) -> set[tuple[int, int]]:
+    """The parent and lag of each end of a window."""
+    windows = (term for term in terms if isinstance(term, Window))
+    return {(window.parent, lag) for window in windows for lag in (window.lo, window.hi)}
 
 
 def needs_of(terms: Sequence[Term]) -> Needs:
@@ -59,11 +66,10 @@ def needs_of(terms: Sequence[Term]) -> Needs:
 def family_of(term: Term) -> Family:
     """Terms of one family make one claim: an edge, or one kind of context."""
     if isinstance(term, Window):
-        return term.parent
-    variable = term.first.variable
-    return (
-        "order" if variable <= Variable.GAP else "stage" if variable == Variable.STAGE else "clock"
-    )
+        return "order" if term.background else term.parent
+    if term.first.variable == Variable.STAGE:
+        return "stage"
+    return "clock" if term.first.variable in CLOCK else "order"
 
 
 class Prices(NamedTuple):

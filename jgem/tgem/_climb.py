@@ -17,6 +17,7 @@ from jgem._windows.screen import (
     Ladder,
     Sample,
     contrast,
+    controls_for,
     delay_gains,
     horizon_gains,
     place_controls,
@@ -207,7 +208,9 @@ class Climb:
         rates = rates[path.states]
         if self.rhythms:
             rates *= self.weights[path.stretches]
-        ticks, piece = place_controls(path.starts, path.lengths, rates, len(self.cases))
+        ticks, piece = place_controls(
+            path.starts, path.lengths, rates, controls_for(len(self.cases))
+        )
         floors = self.background.floors[path.stretches[piece]]
         return Sample(self.log.index, self.log.ladder, ticks, floors)
 

@@ -1,0 +1,84 @@
+"""Draw the control times with which a label's events are compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._events.events import Events
+from jgem._windows.screen import place_controls
+from jgem.loglinear._exact import Exact
+from jgem.loglinear._points import Points
+from jgem.loglinear._sample import CaseControl
+from jgem.loglinear._timeline import Timeline
+
+_CLOSELY = 5  # controls an event, which hold five sixths of the evidence
+_CLOSE_RANGE = (12_000, 2**17)  # the fewest controls of a close sample, and the most
+_SPARE = 0.15  # the share of a close sample's controls that do not follow the fit
+
+
+class Cases(NamedTuple):
+    """A label's events, or an even share of them."""
+
+    ticks: Int[np.ndarray, "case"]
+    sequences: Int[np.ndarray, "case"]
+
+
+def draw(timeline: Timeline, cases: Cases, exact: Exact, controls: int) -> CaseControl:
+    """Controls in proportion to the fitted rate, which is the most efficient near that fit."""
+    points = _points(timeline, cases, *_following(exact, controls))
+    return CaseControl(points, cases.ticks.size, exact.estimate)
+
+
+def draw_closely(timeline: Timeline, cases: Cases, exact: Exact) -> CaseControl:
+    """Many controls, for a fit that may end far from the given one.
+
+    Nothing bounds a rate from above where no control falls. So some are shared equally among the
+    labels, and spread evenly over the time in which each came last.
+    """
+    controls = int(np.clip(_CLOSELY * cases.ticks.size, *_CLOSE_RANGE))
+    ticks, sequences = _following(exact, controls)
+    starts, lengths, in_sequence, density = _aftermaths(timeline.events)
+    spare, gaps = place_controls(starts, lengths, density, int(_SPARE * controls))
+    points = _points(
+        timeline, cases, np.append(ticks, spare), np.append(sequences, in_sequence[gaps])
+    )
+
+    # The spare controls' rate, in the terms of the fit's: before its bias and its levels.
+    rate = density[np.searchsorted(starts, points.ticks) - 1] * exact.states.counts.sum()
+    if exact.levels is not None:
+        rate /= exact.levels.factors[points.sequences]
+    share = spare.size / (ticks.size + spare.size)
+    drive = exact.estimate.weights @ points.values(exact.estimate.terms)
+    drive = np.logaddexp(np.log1p(-share) + drive, np.log(share * rate) - exact.estimate.bias)
+    return CaseControl(points, cases.ticks.size, exact.estimate, drive.astype(np.float32))
+
+
+def _following(exact: Exact, controls: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ticks and sequences of controls spread in proportion to a fit's rate."""
+    path, sequences = exact.states.path, exact.states.sequences
+    rates = np.exp(exact.log_rates)[path.states]
+    if exact.levels is not None:
+        rates *= exact.levels.factors[sequences]
+    ticks, pieces = place_controls(path.starts, path.lengths, rates, controls)
+    return ticks, sequences[pieces]
+
+
+def _points(timeline: Timeline, cases: Cases, ticks: np.ndarray, sequences: np.ndarray) -> Points:
+    order = np.argsort(ticks)  # look-ups in order of time stay in the cache
+    return Points(timeline, *map(np.append, cases, (ticks[order], sequences[order])))
+
+
+def _aftermaths(
+    events: Events,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Float[np.ndarray, "gap"]]:
+    """The gaps' starts, lengths and sequences, and a density that gives each last label as much."""
+    starts = np.union1d(events.starts, events.ticks[events.scored])
+    sequences = np.searchsorted(events.starts, starts, side="right") - 1
+    lengths = np.minimum(np.append(starts[1:], events.ends[-1]), events.ends[sequences]) - starts
+    starts, lengths, sequences = (field[lengths > 0] for field in (starts, lengths, sequences))
+    latest = np.searchsorted(events.ticks, starts, side="right") - 1
+    is_first = (latest < 0) | (events.ticks[latest] <= events.floors[sequences])
+    last = np.where(is_first, len(events.labels), events.codes[latest])
+    totals = np.bincount(last, lengths)
+    return starts, lengths, sequences, 1 / (totals[last] * np.count_nonzero(totals))

@@ -1,0 +1,135 @@
+"""Refit a label that follows the order of events with all of that order's terms, shrunk.
+
+In a workflow, much of what predicts the next event is spread over effects that are each too small
+to be selected: the shape of the wait after each label, the pace of the case, the labels that it has
+had so far. These are fitted together, in blocks whose prior variances are learned from the data.
+An edge must then be worth its price on top of them.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, product
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem.loglinear._assemble import Outcome
+from jgem.loglinear._context import RAMP, Variable
+from jgem.loglinear._controls import draw_closely
+from jgem.loglinear._mixed import Design
+from jgem.loglinear._sample import CaseControl
+from jgem.loglinear._search import Search
+from jgem.loglinear._selection import RIDGE, prune
+from jgem.loglinear._structure import NO_CLIP
+from jgem.loglinear._terms import Factor, Product, Term, Window, family_of
+from jgem.loglinear._timeline import Timeline
+
+_MOST_NAMED = 32  # labels that have a term for coming last
+_MOST_CROSSED = 8  # labels that are crossed with other variables, or counted in the mix
+_FEW = 10  # events, below which a label is not worth crossing with anything
+_STAGES_A_STEP = 6
+
+
+class Shrunk:
+    """A label's final fit, with the attributes of `Exact`. See `Survey.finer_timeline`."""
+
+    def __init__(self, timeline: Timeline, search: Search, outcome: Outcome) -> None:
+        exact = search.confirm(outcome.estimate.terms, outcome.estimate.weights, outcome.levels)
+        drawn = draw_closely(search.survey.timeline, search.cases, exact)
+        self._sample = sample = drawn.on(timeline)
+        self._share = sample.cases / search.events * sample.efficiency
+        self.levels, self.status = exact.levels, outcome.status
+
+        found = [term for term in exact.estimate.terms if family_of(term) != "order"]
+        start, precisions = _learn_priors(sample, found, _blocks(search, sample))
+        self._refit = functools.partial(sample.fit, precisions=precisions)
+        terms = (*found, *precisions)
+        fitted = self._refit(terms, np.array([start[term] for term in terms]))
+        prices = search.prices.on_sample(self._share)
+        prices = prices._replace(granted=frozenset(map(family_of, precisions)))
+        fitted = prune(fitted, self._refit, prices, {frozenset([term]) for term in precisions})
+        self.estimate = fitted._replace(bias=fitted.bias + exact.estimate.bias)
+        self.log_rates = self.estimate.bias + fitted.weights @ sample.values(fitted.terms)
+
+        # An exact pass over so many terms would take longer than the fit, so the sample measures
+        # what they gain. Each costs what an order term does, times the share that the data decide.
+        shrunk = [place for place, term in enumerate(fitted.terms) if term in precisions]
+        decided = sum(1 - precisions[fitted.terms[at]] * fitted.covariance[at, at] for at in shrunk)
+        price = search.prices.total([term for term in fitted.terms if term not in precisions])
+        price += decided * search.prices.added("order", present=True)
+        gain = fitted.value - drawn.fit(exact.estimate.terms, exact.estimate.weights).value
+        self.score = (
+            exact.score + search.prices.total(exact.estimate.terms) + gain / self._share - price
+        )
+
+    def values(self, term: Term) -> Float[np.ndarray, "point"]:
+        """What a term's weight is multiplied by."""
+        return self._sample.values([term])[0]
+
+    def evidence(self, places: list[int]) -> float:
+        """The log-likelihood lost without some terms, as the sample shows it."""
+        guess = self.estimate.without(places)
+        return (self.estimate.value - self._refit(guess.terms, guess.weights).value) / self._share
+
+
+def _learn_priors(
+    sample: CaseControl, found: list[Term], offered: Iterable[list[Term]]
+) -> tuple[dict[Term, float], dict[Term, float]]:
+    """A weight for every term, and a prior precision for those of the blocks that gain anything."""
+    blocks = [new for block in offered if (new := [term for term in block if term not in found])]
+    design = Design(sample, [sample.values(block) for block in (found, *blocks)])
+    mixed, variances = design.fit_variances(fixed=[1 / RIDGE])
+    pairs = zip(blocks, variances, strict=True)
+    precisions = {term: 1 / variance for block, variance in pairs if variance for term in block}
+    return dict(zip(chain(found, *blocks), mixed.weights[1:], strict=True)), precisions
+
+
+def _blocks(search: Search, sample: CaseControl) -> Iterator[list[Term]]:
+    """Terms that should have weights of about the same size."""
+    situations, labels = sample.points.situations, search.parents.size
+
+    def named(variable: Variable, codes: Sequence[int]) -> list[Factor]:
+        return [Factor(variable, code, code + 1) for code in codes]
+
+    def preceding(variable: Variable) -> list[Factor]:
+        counts = np.bincount(situations[: sample.cases, variable], minlength=labels)[:labels]
+        return named(variable, _commonest(counts, _FEW)[:_MOST_CROSSED])
+
+    def fading(variable: Variable, width: int = RAMP) -> list[Factor]:
+        """A random walk over the variable's values, with a knot every `width` of them."""
+        ends = range(situations[:, variable].max(), situations[:, variable].min(), -width)
+        return [Factor(variable, width - RAMP, end) for end in ends]
+
+    def crossed(firsts: list[Factor], seconds: Sequence[Factor] = (Factor(),)) -> list[Term]:
+        return [Product(*pair) for pair in product(firsts, seconds)]
+
+    def counted(codes: Sequence[int], horizons: Sequence[int]) -> list[Term]:
+        pairs = product(codes, horizons)
+        return [Window(code, 0, hi, NO_CLIP, damped=True, background=True) for code, hi in pairs]
+
+    common = _commonest(np.asarray(sample.points.timeline.index.sizes)[:labels], 1)
+    last, before = preceding(Variable.LAST), preceding(Variable.BEFORE)
+    age, gap = fading(Variable.AGE, 2 * RAMP), fading(Variable.GAP, 2 * RAMP)
+    yield crossed(named(Variable.LAST, common[:_MOST_NAMED]))
+    yield crossed(named(Variable.BEFORE, common[:_MOST_NAMED]))
+    yield crossed(last, before)
+    yield crossed(fading(Variable.AGE))
+    yield crossed(last, fading(Variable.AGE))
+    yield crossed(before, age)
+    yield crossed(gap)
+    yield crossed(last, gap)
+    yield crossed(age, gap)
+    yield crossed(fading(Variable.EARLIER, 2 * RAMP), [Factor(), *age])
+    yield crossed(fading(Variable.PACE, 2 * RAMP), [Factor(), *age])
+    yield crossed(fading(Variable.USUAL), [Factor(), *age])
+    yield crossed(fading(Variable.REPEATS), last)
+    stages = range(situations[:, Variable.STAGE].max(), 0, -_STAGES_A_STEP)
+    yield crossed([Factor(Variable.STAGE, 0, end) for end in stages])
+    for horizon in search.survey.mix_horizons:
+        yield counted(common[:_MOST_CROSSED], [horizon])
+    if search.activity:
+        yield counted([labels], search.survey.mix_horizons)
+
+
+def _commonest(counts: Int[np.ndarray, "label"], least: int) -> list[int]:
+    return [code for code in np.argsort(-counts, kind="stable").tolist() if counts[code] >= least]
