@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, never, split_origins
@@ -38,6 +38,13 @@ class _Past(NamedTuple):
     codes: Int[Array, "event"]
     origin_parts: Float[Array, "part 1"]
 
+    def depth(self, n_labels: int) -> Float[Array, ""]:
+        """How far back lie the `LAST_EVENTS`, and the latest events of the last two labels."""
+        ages = jnp.where(self.codes < n_labels, self.ages, jnp.inf)
+        newest = jnp.full(n_labels + 1, jnp.inf, ages.dtype).at[self.codes].min(ages)
+        wanted = jnp.append(jnp.sort(ages)[:LAST_EVENTS], jnp.sort(newest)[:2])
+        return jnp.where(jnp.isfinite(wanted), wanted, 0).max()
+
 
 @traceable
 def simulate_windows(
@@ -50,14 +57,18 @@ def simulate_windows(
     history: Events | None = None,
     *,
     dated: bool = False,
+    reads_order: bool = False,
 ) -> Events:
     """Draw one sequence, padded to `max_events`, as `Model.simulate` describes.
 
-    A window whose parent is `len(labels)` counts events of any label.
+    A window whose parent is `len(labels)` counts events of any label. A rule that reads the ticks
+    of the latest events must say so in `reads_order`, or those beyond all windows are moved up.
     A larger `max_events` continues the same sequence. One that is cut short ends where it stopped.
     """
     past = _recall(history, windows, len(labels))
-    run = functools.partial(_run, key, windows, rule, duration, past, len(labels), max_events)
+    run = functools.partial(
+        _run, key, windows, rule, duration, past, reads_order, len(labels), max_events
+    )
     events = in_narrowest_ticks(run, is_traced(key, windows, rule, duration, past))
     return dataclasses.replace(events, labels=tuple(labels), dated=dated)
 
@@ -82,18 +93,21 @@ def _recall(history: Events | None, windows: Windows, n_labels: int) -> _Past:
     return _Past(pad(ages[kept], size, 0), pad(codes[kept], size, n_labels), origin)
 
 
-@functools.partial(jax.jit, static_argnums=(5, 6, 7))
+@functools.partial(jax.jit, static_argnums=(6, 7, 8))
 def _run(
     key: Array,
     windows: Windows,
     rule: Rule,
     duration: Float[Array, ""],
     past: _Past,
+    reads_order: Bool[Array, ""],
     n_labels: int,
     max_events: int,
     dtype: np.dtype,
 ) -> Events:
-    reach = jnp.max(windows.hi, initial=0) if past.codes.size else 0
+    reach: Array = 0
+    if past.codes.size:
+        reach = jnp.maximum(jnp.max(windows.hi, initial=0), reads_order * past.depth(n_labels))
     timeline = _timeline(duration, reach, past.origin_parts, dtype)
     lags = timeline.to_ticks(jnp.stack([windows.lo, windows.hi]))
     setting = gillespie.Setting(

@@ -73,7 +73,7 @@ def summarise(search: Search, exact: Confirmed) -> Outcome:
             evidence[places] = exact.evidence(places)
     # New data may hold larger counts than any seen, about which the fit knows nothing.
     terms = tuple(
-        term._replace(clip=round(2 ** float(exact.values(term).max()) - 1))
+        term._replace(clip=max(round(2 ** float(exact.values(term).max()) - 1), 1))
         if isinstance(term, Window)
         else term
         for term in terms

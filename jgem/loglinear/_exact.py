@@ -39,6 +39,10 @@ class Levels(NamedTuple):
         best = _CONCENTRATIONS[np.argmax(gains)]
         return Levels((counts + best) / (expected + best), float(gains.max()))
 
+    def surplus(self, prices: Prices) -> float:
+        """The gain less the price. Levels say nothing of a new sequence, so each costs a nat."""
+        return self.gain - prices.added("level", present=False) - self.factors.size
+
 
 class Exact:
     """A label's terms fitted to its states, less those that are not worth their price.
@@ -76,7 +80,7 @@ class Exact:
             # The value holds the likelihood at the fitted levels; the score integrates them out.
             expected = self._expected(self.log_rates, sequence_counts.size)
             self.score += expected @ (self.levels.factors - 1)
-            self.score += Levels.fit(sequence_counts, expected).gain - _price(prices, expected.size)
+            self.score += Levels.fit(sequence_counts, expected).surplus(prices)
 
     @property
     def status(self) -> Status:
@@ -117,7 +121,7 @@ class Exact:
         """Expectation maximisation, for as long as the levels are worth their price."""
         for _ in range(_LEVEL_ROUNDS):
             levels = Levels.fit(counts, self._expected(self._log_rates(point), counts.size))
-            worthwhile = levels.gain > _price(prices, counts.size)
+            worthwhile = levels.surplus(prices) > 0
             if not worthwhile and self.levels is None:
                 break
             before, self.levels = self.levels, levels if worthwhile else None
@@ -126,8 +130,3 @@ class Exact:
             if before is not None and abs(levels.gain - before.gain) < prices.term:
                 break
         return point
-
-
-def _price(prices: Prices, sequences: int) -> float:
-    """Levels say nothing of a new sequence, so each must earn a nat over terms that would."""
-    return prices.added("level", present=False) + sequences

@@ -155,6 +155,7 @@ class Model:
             max_events,
             history,
             dated=self.dated,
+            reads_order=self.context is not None and Needs.of(self.context.factors[..., 0]).order,
         )
 
     def _on(self, events: Events | None) -> Parameters:

@@ -15,7 +15,6 @@ from jaxtyping import Float
 from jgem.loglinear._points import Points
 from jgem.loglinear._selection import RIDGE, Estimate, gram
 from jgem.loglinear._terms import Prices, Term, Window, family_of
-from jgem.loglinear._timeline import Timeline
 
 FREE = 1e-3  # the precision of the prior of a bias
 
@@ -50,11 +49,6 @@ class CaseControl:
             drawn_drive = fitted.weights.astype(np.float32) @ self.values(fitted.terms)
         self.drawn_drive = drawn_drive
         self._offset = math.log(cases / (points.ticks.size - cases)) - self.drawn_drive
-
-    def on(self, timeline: Timeline) -> "CaseControl":
-        """The same sample, for terms in other bins."""
-        points = Points(timeline, self.points.ticks, self.points.sequences)
-        return CaseControl(points, self.cases, self.fitted, self.drawn_drive)
 
     def values(self, terms: Sequence[Term]) -> Float[np.ndarray, "term point"]:
         """The terms' values."""

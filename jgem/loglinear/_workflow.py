@@ -16,12 +16,14 @@ from jaxtyping import Float, Int
 from jgem.loglinear._assemble import Outcome
 from jgem.loglinear._context import RAMP, Variable
 from jgem.loglinear._controls import draw_closely
+from jgem.loglinear._exact import Levels
 from jgem.loglinear._mixed import Design
+from jgem.loglinear._points import Points
 from jgem.loglinear._sample import CaseControl
 from jgem.loglinear._search import Search
-from jgem.loglinear._selection import RIDGE, prune
+from jgem.loglinear._selection import RIDGE, Estimate, prune
 from jgem.loglinear._structure import NO_CLIP
-from jgem.loglinear._terms import Factor, Product, Term, Window, family_of
+from jgem.loglinear._terms import Factor, Prices, Product, Term, Window, family_of
 from jgem.loglinear._timeline import Timeline
 
 _MOST_NAMED = 32  # labels that have a term for coming last
@@ -36,9 +38,9 @@ class Shrunk:
     def __init__(self, timeline: Timeline, search: Search, outcome: Outcome) -> None:
         exact = search.confirm(outcome.estimate.terms, outcome.estimate.weights, outcome.levels)
         drawn = draw_closely(search.survey.timeline, search.cases, exact)
-        self._sample = sample = drawn.on(timeline)
+        self._sample = sample = _without_levels(drawn, exact.levels, timeline)
         self._share = sample.cases / search.events * sample.efficiency
-        self.levels, self.status = exact.levels, outcome.status
+        self.status = outcome.status
 
         found = [term for term in exact.estimate.terms if family_of(term) != "order"]
         start, precisions = _learn_priors(sample, found, _blocks(search, sample))
@@ -50,17 +52,14 @@ class Shrunk:
         fitted = prune(fitted, self._refit, prices, {frozenset([term]) for term in precisions})
         self.estimate = fitted._replace(bias=fitted.bias + exact.estimate.bias)
         self.log_rates = self.estimate.bias + fitted.weights @ sample.values(fitted.terms)
+        self.levels = _remaining_levels(search, sample, fitted) if exact.levels else None
 
-        # An exact pass over so many terms would take longer than the fit, so the sample measures
-        # what they gain. Each costs what an order term does, times the share that the data decide.
-        shrunk = [place for place, term in enumerate(fitted.terms) if term in precisions]
-        decided = sum(1 - precisions[fitted.terms[at]] * fitted.covariance[at, at] for at in shrunk)
-        price = search.prices.total([term for term in fitted.terms if term not in precisions])
-        price += decided * search.prices.added("order", present=True)
+        # An exact pass over so many terms would cost as much as the fit, so the sample stands in.
         gain = fitted.value - drawn.fit(exact.estimate.terms, exact.estimate.weights).value
-        self.score = (
-            exact.score + search.prices.total(exact.estimate.terms) + gain / self._share - price
-        )
+        self.score = exact.estimate.value + gain / self._share
+        self.score -= _price(fitted, precisions, search.prices)
+        if self.levels is not None:
+            self.score += self.levels.surplus(search.prices)
 
     def values(self, term: Term) -> Float[np.ndarray, "point"]:
         """What a term's weight is multiplied by."""
@@ -70,6 +69,37 @@ class Shrunk:
         """The log-likelihood lost without some terms, as the sample shows it."""
         guess = self.estimate.without(places)
         return (self.estimate.value - self._refit(guess.terms, guess.weights).value) / self._share
+
+
+def _without_levels(sample: CaseControl, levels: Levels | None, timeline: Timeline) -> CaseControl:
+    """The sample on another timeline, for a fit that has no levels.
+
+    Levels would take up what the habits can tell, and a new sequence has only its habits.
+    """
+    points, drive = sample.points, sample.drawn_drive
+    if levels is not None:
+        drive = drive + np.log(levels.factors, dtype=np.float32)[points.sequences]
+    return CaseControl(
+        Points(timeline, points.ticks, points.sequences), sample.cases, sample.fitted, drive
+    )
+
+
+def _remaining_levels(search: Search, sample: CaseControl, fitted: Estimate) -> Levels | None:
+    """Levels for what the terms leave unexplained, if they are still worth their price."""
+    assert search.sequence_counts is not None
+    controls = slice(sample.cases, None)
+    odds = np.exp(sample.log_odds(fitted)[controls]) * (search.events / sample.cases)
+    expected = np.bincount(sample.points.sequences[controls], odds, search.sequence_counts.size)
+    levels = Levels.fit(search.sequence_counts, expected)
+    return levels if levels.surplus(search.prices) > 0 else None
+
+
+def _price(fitted: Estimate, precisions: dict[Term, float], prices: Prices) -> float:
+    """A shrunken term costs what an order term does, times the share of it that the data decide."""
+    pairs = zip(fitted.terms, np.diagonal(fitted.covariance), strict=True)
+    decided = sum(1 - precisions[term] * variance for term, variance in pairs if term in precisions)
+    selected = [term for term in fitted.terms if term not in precisions]
+    return decided * prices.added("order", present=True) + prices.total(selected)
 
 
 def _learn_priors(

@@ -41,7 +41,7 @@ def full_model(seed):
     windows = [  # parent, lo, hi, clip, damped
         [(0, 0, 5, 9, True), (1, 2, 4, 1, False), (_ANY, 0, 3, 4, True)],
         [(0, 0, 2, 1, False), (0, 0, 6, 2, False), (UNUSED, 0, 0, 1, False)],
-        [(UNUSED, 0, 0, 1, False)] * 3,
+        [(1, 0, 8, 9, True), *[(UNUSED, 0, 0, 1, False)] * 2],  # background
     ]
     parents, lo, hi, clips, damped = np.moveaxis(np.array(windows, np.int32), -1, 0)
     factors = [
@@ -49,14 +49,17 @@ def full_model(seed):
         [[(Variable.WAVE, 1, 1), _ALWAYS], [(Variable.SLOT, 3, 7), (Variable.WEEKDAY, 0, 2)]],
         [[(Variable.BEFORE, 0, 1), _ALWAYS], [(Variable.LAST, 2, 3), (Variable.GAP, 0, 2)]],
     ]
+    factors[0].append([(Variable.EARLIER, 2, 5), (Variable.AGE, 1, 6)])
+    factors[1].append([(Variable.PACE, 0, 4), (Variable.REPEATS, 4, 9)])
+    factors[2].append([(Variable.USUAL, 0, 5), _ALWAYS])
     ages, stages = HOUR * np.array([1.0, 2, 3, 5]), HOUR * np.array([4.0, 30, 70])
-    bins = Bins(ages, stages, np.int32(12), split_origins([START]))
+    bins = Bins(ages, stages, np.int32(12), split_origins([START]), habits=True)
     lags = Windows(parents, lo * float(HOUR), hi * float(HOUR))
     return loglinear.Model(
-        loglinear.Structure(lags, clips, damped.astype(bool), LABELS),
+        loglinear.Structure(lags, clips, damped.astype(bool), LABELS, background=hi == 8),
         biases=np.full(3, np.log(0.2 / HOUR)),
         weights=rng.normal(0, 0.6, parents.shape) * (parents != UNUSED),
-        context=Context(bins, np.array(factors, np.int32), rng.normal(0, 0.8, (3, 2))),
+        context=Context(bins, np.array(factors, np.int32), rng.normal(0, 0.8, (3, 3))),
         ceilings=np.full(3, np.log(0.6 / HOUR)),
         levels=rng.normal(0, 0.3, (3, 2)),
         silences=np.stack([split_origins([END + lag] * 2) for lag in (HOUR, 2 * HOUR)]),

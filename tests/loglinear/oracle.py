@@ -4,6 +4,7 @@ On such a log every rate is constant over each hour, so an integral is a sum.
 """
 
 import bisect
+import itertools
 import math
 
 import numpy as np
@@ -34,10 +35,21 @@ def factor_value(factor, bins, log, start, now):
     day, slot = divmod(now * int(bins.slots) // (24 * HOUR), int(bins.slots))
     if variable == Variable.WAVE:
         return math.cos(2 * math.pi * (a * (slot + 0.5) / bins.slots - b / 4))
-    if variable in (Variable.AGE, Variable.GAP):
-        later, earlier = (now, last[0]) if variable == Variable.AGE else (last[0], before[0])
-        lag = later - earlier if earlier > -math.inf else math.inf
-        return min(max((b - bisect.bisect_left(bins.lags, lag)) / RAMP, 0), 1)
+    lags = {
+        Variable.AGE: [now - last[0]],
+        Variable.GAP: [last[0] - before[0] if before[1] is not None else math.inf],
+    }
+    steps = list(itertools.pairwise(past[-16:]))
+    lags[Variable.PACE] = [later[0] - earlier[0] for earlier, later in steps]
+    lags[Variable.EARLIER] = lags[Variable.PACE][-2:-1]
+    lags[Variable.USUAL] = [later[0] - one[0] for one, later in steps if one[1] == last[1]]
+    fading = {
+        name: math.floor(np.mean([bisect.bisect_left(bins.lags, lag) for lag in own or [math.inf]]))
+        for name, own in lags.items()
+    }
+    fading[Variable.REPEATS] = len(lags[Variable.USUAL])
+    if variable in fading:
+        return min(max((b - fading[variable]) / (RAMP + a), 0), 1)
     value = {
         Variable.NONE: 0,
         Variable.LAST: last[1],

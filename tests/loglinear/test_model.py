@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import jgem
 from jgem import loglinear
@@ -69,6 +70,23 @@ def test_simulated_events_follow_the_models_own_rates():
     assert jgem.goodness_of_fit(without_context, events).p_values.min() < ALARM
 
 
+def test_a_short_simulation_sees_the_order_of_a_history_far_older_than_its_windows():
+    """The first event's label is drawn in proportion to the rates at the end of the history."""
+    model, ([log, _], _) = full_model(0), draw(0)
+    model = dataclasses.replace(model, weights=0 * model.weights, ceilings=None, levels=None)
+    windows = model.structure.windows
+    windows = dataclasses.replace(windows, lo=windows.lo / HOUR, hi=windows.hi / HOUR)
+    structure = dataclasses.replace(model.structure, windows=windows)
+    model = dataclasses.replace(model, structure=structure, biases=np.full(3, np.log(0.1)))
+    times, codes = np.transpose([event for event in log if event[0] <= END - 10 * HOUR])
+    end = np.datetime64(END + 60, "s")
+    history = jgem.from_arrays(times.astype("datetime64[s]"), np.array(LABELS)[codes], end=end)
+    rates = jgem.intensity(model, history, [end + 1])[0]
+    drawn = (jgem.simulate(key, model, 30, history=history) for key in range(600))
+    firsts = np.bincount([one.codes[0] for one in drawn if len(one)])
+    assert stats.chisquare(firsts, rates / rates.sum() * firsts.sum()).pvalue > ALARM
+
+
 def test_overlapping_windows_add_up_in_an_edge_and_context_is_reported_apart():
     model = full_model(0)
     edges = {(edge.parent, edge.child): edge for edge in jgem.edges(model)}
@@ -77,7 +95,8 @@ def test_overlapping_windows_add_up_in_an_edge_and_context_is_reported_apart():
     assert edges["A", "B"].effects == pytest.approx([model.weights[1].sum(), model.weights[1, 1]])
     details = {(term.label, term.kind): term.detail for term in model.context_terms()}
     assert details["B", "time of day"] == "from 06:00 to 14:00, and on Thu Fri"
-    kinds = {"overall activity", "last label", "time since the start", "sequence level"}
+    kinds = {"overall activity", "last label", "time since the start", "sequence level", "pace"}
+    assert details["C", "recent mix"].startswith("each doubling of B in (0, 8")
     assert {kind for label, kind in details if label == "A"} == kinds
 
 

@@ -59,10 +59,11 @@ def test_a_loaded_model_has_identical_edges_scores_and_simulations(kind, path):
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "loglinear-context"])
-def test_files_of_format_1_still_open(kind):
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_files_of_every_format_still_open(version, kind):
     """saved/make.py wrote these files, with what their models then said."""
-    expected = json.loads((KEPT / "version-1.json").read_text())
-    model = jgem.load(KEPT / f"version-1-{kind}.jgem")
+    expected = json.loads((KEPT / f"version-{version}.json").read_text())
+    model = jgem.load(KEPT / f"version-{version}-{kind}.jgem")
     events = jgem.from_lists(expected["events"], start=0, end=expected["end"])
     edges = [[edge.parent, edge.child, edge.effect] for edge in jgem.edges(model)]
     assert edges == [[*pair, pytest.approx(effect)] for *pair, effect in expected[kind]["edges"]]
