@@ -18,7 +18,7 @@ from jgem.loglinear._selection import gram
 VARIANCES = 2.0 ** np.arange(-16, 6.5, 0.5)  # of a block's prior: from no effect to any
 _FIRST_GUESS = 1.0  # of a variance
 _PASSES = 2  # of alternating between the variances and the weights
-_WORTHWHILE = 0.1  # nats that a block must gain, or it is not worth its room in a model
+_WORTHWHILE = 1.0  # nats that a block must gain, or it is not worth its room in a model
 
 
 class Mixed(NamedTuple):

@@ -153,6 +153,8 @@ def _describe(model: "Model", variable: int, a: int, b: int) -> str:
     assert model.context is not None
     bins = model.context.bins
     match variable:
+        case Variable.LAST if a == len(model.labels):
+            return "no event has come yet"
         case Variable.LAST:
             return f"{model.labels[a]} came last"
         case Variable.BEFORE:

@@ -4,7 +4,7 @@ There a parent's window may have been taken for standing in for the label's own 
 level, and a true parent may have been crowded out by overall activity. So each label is fitted with
 a smooth response to every likely parent at once, beside a rich model of its own past, and each
 parent is weighed by its Bayes factor. The rival is not that the parent does nothing, but that it
-does as little as the typical pair that is not an edge.
+does as little as the pairs that are not edges.
 """
 
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ _MOST_PARENTS = 32  # that are weighed for a label, unless it has more edges
 _OCTAVES = 2  # between the knots of a response
 # From one knot to the next, an edge's log rate ratio changes by about 1.
 _EDGE_VARIANCE = 1.0
+_MOST_BACKGROUND = 0.01  # a response that changes by more than a tenth is not negligible
+_WEAK_SHARES = (0.2, 0.3, 0.5, 0.7, 0.9)
 _LEVEL_VARIANCE = 4.0
 _MOST_LEVELS = 64  # the sequences whose levels are fitted again: those with the most events
 
@@ -48,8 +50,7 @@ def review(done: Results, progress: bool) -> Results:
     weighed = on_all_cores(lambda search: _weigh(*done[search.child]), doubted)
     weighed = track(weighed, len(doubted), "Weighing edges", progress)
     weighings = {search.child: one for search, one in zip(doubted, weighed, strict=True)}
-    likeliest = [one.factors[one.strangers].argmax(axis=1) for one in weighings.values()]
-    background = int(np.median(np.concatenate([[0], *likeliest])))  # 0 if all pairs are edges
+    background = _background(np.vstack([one.factors[one.strangers] for one in weighings.values()]))
     edge = np.searchsorted(VARIANCES, _EDGE_VARIANCE)
 
     def conclude(search: Search) -> Outcome:
@@ -79,6 +80,21 @@ def _in_doubt(searched: Sequence[tuple[Search, Outcome]]) -> list[Search]:
         for search, outcome in searched
         if not search.order and (inflated or search.parents.size in outcome.estimate.families())
     ]
+
+
+def _background(factors: Float[np.ndarray, "pair variance"]) -> int:
+    """The place in `VARIANCES` of the response that pairs have without being edges.
+
+    Where causes are many, so are the edges that the search missed. So the pairs are fitted as a
+    mixture of two groups, and this is the weaker.
+    """
+
+    def log_likelihood(weak: int) -> float:
+        first, second = factors[:, weak, None], factors[:, weak:]
+        mixtures = (np.logaddexp(np.log(p) + first, np.log1p(-p) + second) for p in _WEAK_SHARES)
+        return max(mixture.sum(axis=0).max() for mixture in mixtures)
+
+    return max(range(np.count_nonzero(VARIANCES <= _MOST_BACKGROUND)), key=log_likelihood)
 
 
 def _weigh(search: Search, outcome: Outcome) -> _Weighing:

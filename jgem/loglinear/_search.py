@@ -127,8 +127,17 @@ class Search:
         """The first round, which also settles the kinds of context that the label may have."""
         screen = candidates.Screen(sample, self.survey.ladder)
         constant, hints = sample.fit((), np.zeros(0)), self._hints(screen, delayed=False)
-        if self.order:
-            return self._explore(sample, constant, [])
+        found = (
+            self._explore(sample, constant, [])
+            if self.order
+            else self._choose_context(sample, constant, hints)
+        )
+        return found if found.terms else self._explore(sample, constant, self._hints(screen, True))
+
+    def _choose_context(
+        self, sample: CaseControl, constant: Estimate, hints: list[Window]
+    ) -> Estimate:
+        """Explore, and again if overall activity must go or the order of events does better."""
         found = self._explore(sample, constant, hints)
         if self.parents.size in found.families() and candidates.trails_activity(
             sample, self.child, self.horizons
@@ -141,7 +150,7 @@ class Search:
             if candidates.order_gain(sample) - price > _ORDER_MARGIN * gain:
                 self.order = True
                 found = self._explore(sample, constant, [])
-        return found if found.terms else self._explore(sample, constant, self._hints(screen, True))
+        return found
 
     def _resume(self, sample: CaseControl, delayed: bool) -> Estimate:
         """A later round. Delayed effects stand out only once prompt ones are in the controls."""

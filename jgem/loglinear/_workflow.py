@@ -50,8 +50,9 @@ class Shrunk:
         prices = search.prices.on_sample(self._share)
         prices = prices._replace(granted=frozenset(map(family_of, precisions)))
         fitted = prune(fitted, self._refit, prices, {frozenset([term]) for term in precisions})
-        self.estimate = fitted._replace(bias=fitted.bias + exact.estimate.bias)
-        self.log_rates = self.estimate.bias + fitted.weights @ sample.values(fitted.terms)
+        self._fitted, bias = fitted, fitted.bias + exact.estimate.bias
+        self.estimate = _with_opening(search, sample, fitted._replace(bias=bias))
+        self.log_rates = bias + fitted.weights @ sample.values(fitted.terms)
         self.levels = _remaining_levels(search, sample, fitted) if exact.levels else None
 
         # An exact pass over so many terms would cost as much as the fit, so the sample stands in.
@@ -67,8 +68,8 @@ class Shrunk:
 
     def evidence(self, places: list[int]) -> float:
         """The log-likelihood lost without some terms, as the sample shows it."""
-        guess = self.estimate.without(places)
-        return (self.estimate.value - self._refit(guess.terms, guess.weights).value) / self._share
+        guess = self._fitted.without(places)
+        return (self._fitted.value - self._refit(guess.terms, guess.weights).value) / self._share
 
 
 def _without_levels(sample: CaseControl, levels: Levels | None, timeline: Timeline) -> CaseControl:
@@ -81,6 +82,35 @@ def _without_levels(sample: CaseControl, levels: Levels | None, timeline: Timeli
         drive = drive + np.log(levels.factors, dtype=np.float32)[points.sequences]
     return CaseControl(
         Points(timeline, points.ticks, points.sequences), sample.cases, sample.fitted, drive
+    )
+
+
+def _sees_opening(sample: CaseControl) -> bool:
+    """Whether any time was observed before a sequence's first event."""
+    points = sample.points
+    return bool((points.situations[:, Variable.LAST] == len(points.timeline.events.labels)).any())
+
+
+def _with_opening(search: Search, sample: CaseControl, estimate: Estimate) -> Estimate:
+    """Add a rate for the time before a first event, if the log has no such time to fit it to.
+
+    A simulation must begin somehow: after a mean gap, and with a label that begins sequences.
+    """
+    if _sees_opening(sample):
+        return estimate
+    timeline, sequences = sample.points.timeline, search.survey.sequences
+    events, labels = timeline.events, search.parents.size
+    is_own = events.codes == search.child
+    firsts = is_own[np.diff(sequences, prepend=-1) > 0]
+    share = (firsts.sum() + is_own.mean()) / (firsts.size + 1)
+    rate = share * len(events) / (events.ends - events.starts).sum()
+    drive = estimate.weights @ Points(timeline, events.ticks[:1], sequences[:1]).values(
+        estimate.terms
+    )
+    return estimate._replace(
+        terms=(*estimate.terms, Product(Factor(Variable.LAST, labels, labels + 1))),
+        weights=np.append(estimate.weights, np.log(rate) - estimate.bias - drive),
+        covariance=np.pad(estimate.covariance, (0, 1)),
     )
 
 
@@ -140,7 +170,7 @@ def _blocks(search: Search, sample: CaseControl) -> Iterator[list[Term]]:
     common = _commonest(np.asarray(sample.points.timeline.index.sizes)[:labels], 1)
     last, before = preceding(Variable.LAST), preceding(Variable.BEFORE)
     age, gap = fading(Variable.AGE, 2 * RAMP), fading(Variable.GAP, 2 * RAMP)
-    yield crossed(named(Variable.LAST, common[:_MOST_NAMED]))
+    yield crossed(named(Variable.LAST, common[:_MOST_NAMED] + [labels] * _sees_opening(sample)))
     yield crossed(named(Variable.BEFORE, common[:_MOST_NAMED]))
     yield crossed(last, before)
     yield crossed(fading(Variable.AGE))

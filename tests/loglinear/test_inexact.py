@@ -36,15 +36,33 @@ def test_bayes_factors_and_new_priors_are_those_of_a_normal_linear_model():
         np.testing.assert_allclose(got, true)
 
 
-def test_causes_that_add_up_do_not_make_the_other_labels_inhibit():
-    """Activity can stand for a hub's six parents, if the labels that are not cancel it."""
+def cascades(true, labels, offspring):
+    """Each event of a parent has so many of its child, on average, about 30 later."""
     rng = np.random.default_rng(0)
-    trains = {label: rng.integers(1, 10**6, 700) for label in range(12)}
-    true = [*((parent, 6) for parent in range(6)), (6, 7), (6, 8)]
-    for parent, child in true:
-        causes = trains[parent].repeat(rng.poisson(0.6, trains[parent].size))
-        trains[child] = np.append(trains[child], causes + rng.geometric(1 / 30, causes.size))
-    found = pairs(loglinear.learn(jgem.from_lists(trains)))
+    matrix = np.zeros((labels, labels))
+    matrix[tuple(np.transpose(true))] = offspring
+    generations = [(rng.integers(1, 10**6, 700 * labels), np.arange(700 * labels) % labels)]
+    while generations[-1][0].size:
+        times, codes = generations[-1]
+        born = rng.poisson(matrix[codes]).ravel()
+        causes, codes = np.divmod(np.arange(born.size).repeat(born), labels)
+        generations.append((times[causes] + rng.geometric(1 / 30, causes.size), codes))
+    return jgem.from_arrays(*map(np.concatenate, zip(*generations, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("true", "labels", "offspring"),
+    [
+        pytest.param([*((parent, 6) for parent in range(6)), (6, 7), (6, 8)], 12, 0.6, id="hub"),
+        pytest.param(
+            [(p, (p + step) % 6) for p in range(6) for step in range(1, 5)], 6, 0.18, id="dense"
+        ),
+    ],
+)
+def test_overall_activity_neither_hides_causes_that_add_up_nor_makes_others_inhibit(
+    true, labels, offspring
+):
+    found = pairs(loglinear.learn(cascades(true, labels, offspring)))
     assert {(parent, child) for parent, child in found if parent != child} == set(true)
 
 
@@ -79,3 +97,18 @@ def test_a_workflows_model_expects_as_many_events_as_it_was_fitted_to():
     ]
     counts = np.bincount(events.codes[events.scored])
     assert expected == pytest.approx(counts, abs=Z * counts.min() ** 0.5)
+
+
+def test_a_workflow_is_simulated_from_its_usual_first_label():
+    """All 200 cases begin with A, so any other label does in under 1% of simulations."""
+    drawn = [jgem.simulate(key, workflow(), 5000) for key in range(20)]
+    assert sum(one.codes[0] == 0 for one in drawn) >= 17
+
+
+def test_a_delayed_edge_beside_a_workflow_is_found():
+    rng = np.random.default_rng(0)
+    cycle = rng.geometric(1 / 200, 6000).cumsum()
+    causes = rng.integers(1, cycle[-1], 100)
+    trains = {"A": cycle[::2], "B": cycle[1::2], "C": causes}
+    trains["D"] = causes + rng.integers(4000, 5000, causes.size)
+    assert ("C", "D") in pairs(loglinear.learn(jgem.from_lists(trains)))
