@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jgem._windows.screen import Ladder, Sample, contrast, delay_gains, horizon_gains
+from jgem._windows.screen import Sample, contrast, delay_gains, horizon_gains
 from jgem.loglinear._context import RAMP, Variable
 from jgem.loglinear._sample import CaseControl
 from jgem.loglinear._selection import Estimate
@@ -22,12 +22,13 @@ _CLEARLY = 3.0  # standard errors
 class Screen:
     """How different each label's past looks from a sample's events and from its controls."""
 
-    def __init__(self, sample: CaseControl, ladder: Ladder) -> None:
-        points, self._ladder = sample.points, ladder
-        self._cases, self._controls = (
-            Sample(points.timeline.index, ladder, points.ticks[part], points.floors[part])
-            for part in (slice(sample.cases), slice(sample.cases, None))
+    def __init__(self, sample: CaseControl, cases: Sample) -> None:
+        """`cases` are the sample's events, which are looked at once for all rounds."""
+        ticks, floors = (
+            field[sample.cases :] for field in (sample.points.ticks, sample.points.floors)
         )
+        self._ladder, self._cases = cases.ladder, cases
+        self._controls = Sample(cases.index, cases.ladder, ticks, floors)
         self._gains = horizon_gains(self._cases, self._controls)
 
     def hints(
@@ -114,8 +115,8 @@ def trails_activity(sample: CaseControl, child: int, horizons: Sequence[int]) ->
 
 def order_gain(sample: CaseControl) -> float:
     """About what the last label and the time since it explain, less a nat a cell of their table."""
-    situations = sample.points.situations
-    last, octave = situations[:, Variable.LAST], situations[:, Variable.AGE] // 2
+    situation = sample.points.situation
+    last, octave = situation(Variable.LAST), situation(Variable.AGE) // 2
     cells = 2 * (last * (octave.max() + 1) + octave) + (sample.is_case == 0)
     table = np.bincount(cells, minlength=cells.max() // 2 * 2 + 2).reshape(-1, 2)
     return float(contrast(table, table.sum(axis=0)).sum() - np.count_nonzero(table.any(axis=1)))
@@ -149,10 +150,10 @@ def timetable_terms(
 ) -> Iterator[Product]:
     """The best stretch of each of some variables, and the waves of the day."""
     residual, curvature = sample.residuals(estimate)
-    situations = sample.points.situations
+    situation = sample.points.situation
     for variable in variables:
-        span = _best_span(situations[:, variable], residual, curvature)
-        if variable == Variable.STAGE and span[1] > situations[:, variable].max():
+        span = _best_span(situation(variable), residual, curvature)
+        if variable == Variable.STAGE and span[1] > situation(variable).max():
             span = 0, span[0]  # its complement, so that later times keep the last stage's rate
         yield Product(Factor(variable, *span))
     if Variable.SLOT not in variables:
@@ -163,7 +164,7 @@ def timetable_terms(
     for term in estimate.terms:
         if isinstance(term, Product) and term.first.variable == Variable.WEEKDAY:
             inside = sample.values([Product(term.first)])[0]
-            span = _best_span(situations[:, Variable.SLOT], residual * inside, curvature * inside)
+            span = _best_span(situation(Variable.SLOT), residual * inside, curvature * inside)
             yield Product(Factor(Variable.SLOT, *span), term.first)
 
 

@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jgem._events.events import Events, never
-from jgem._host import namespace
+from jgem._host import is_traced, namespace
 from jgem._model import LAST_EVENTS
 from jgem._pytree import Array, pytree, static
 from jgem._windows.simulate import Moment
@@ -45,6 +45,7 @@ class Variable(IntEnum):
 
 
 CLOCK = (Variable.WEEKDAY, Variable.SLOT, Variable.WAVE)
+ORDER = tuple(one for one in Variable if one not in (Variable.NONE, Variable.STAGE, *CLOCK))
 
 
 class Needs(NamedTuple):
@@ -57,10 +58,8 @@ class Needs(NamedTuple):
     @staticmethod
     def of(variables: Int[Array, "..."]) -> "Needs":
         """What factors with these variables need."""
-        order = (variables >= int(Variable.LAST)) & (variables <= int(Variable.GAP))
-        habit = variables >= int(Variable.EARLIER)
-        stage, clock = variables == int(Variable.STAGE), variables >= int(Variable.WEEKDAY)
-        return Needs((order | habit).any(), stage.any(), (clock & ~habit).any())
+        xp, groups = namespace(variables), (ORDER, [Variable.STAGE], CLOCK)
+        return Needs(*(xp.isin(variables, np.array(group, np.int32)).any() for group in groups))
 
 
 EVERYTHING = Needs(True, True, True)
@@ -208,27 +207,37 @@ class Dial(NamedTuple):
         return _locate(self.lags, waits - 1)[0].astype(np.int32)
 
     def read(
-        self, needs: Needs, now: Array, sequence: Array, elapsed: Array, recent: Recent
+        self, needs: Needs, now: Array, sequence: Array, elapsed: Array, recent: Recent | None
     ) -> tuple[Int[Array, "*time variable"], Int[Array, "*time"]]:
         """The situation just after the ticks `now`, and how long it lasts if nothing occurs."""
         xp = namespace(self, needs, now, elapsed, recent)
         forever = never(now.dtype)
-        age, age_left = _locate(self.lags, now - recent.last_tick)
-        gap = self.bin_of(recent.last_tick - recent.before_tick)
-        gap = xp.where(recent.before_tick == -forever, self.lags.size, gap)
-        stage, stage_left = _locate(self.stages, elapsed)
-        turns, spent = xp.divmod(now - xp.take(self.first_turns, sequence), self.slot_length)
-        day, slot = xp.divmod(xp.take(self.first_slots, sequence) + turns + 1, self.slots)
+        values, left = [xp.zeros_like(now, np.int32)] * len(Variable), xp.full_like(now, forever)
 
-        groups = (
-            (needs.order, (recent.last, recent.before, age, gap), age_left),
-            (needs.stage, (stage,), stage_left),
-            (needs.clock, (day % 7, slot, slot), self.slot_length - spent),
-            (needs.order, xp.moveaxis(recent.habits, -1, 0), age_left),
-        )
-        values = [xp.where(needed, value, 0) for needed, group, _ in groups for value in group]
-        left = xp.stack([xp.where(needed, left, forever) for needed, _, left in groups]).min(axis=0)
-        return xp.stack([xp.zeros_like(now), *values], axis=-1).astype(np.int32), left
+        def note(needed: Array, found: dict[Variable, Array], lasts: Array) -> Array:
+            for variable, value in found.items():
+                values[variable] = xp.where(needed, value, 0).astype(np.int32)
+            return xp.where(needed, xp.minimum(left, lasts), left)
+
+        if recent is not None:
+            age, lasts = _locate(self.lags, now - recent.last_tick)
+            gap = self.bin_of(recent.last_tick - recent.before_tick)
+            gap = xp.where(recent.before_tick == -forever, self.lags.size, gap)
+            order = (recent.last, recent.before, age, gap, *xp.moveaxis(recent.habits, -1, 0))
+            left = note(needs.order, dict(zip(ORDER, order, strict=True)), lasts)
+        if _may_be(needs.stage):
+            stage, lasts = _locate(self.stages, elapsed)
+            left = note(needs.stage, {Variable.STAGE: stage}, lasts)
+        if _may_be(needs.clock):
+            turns, spent = xp.divmod(now - xp.take(self.first_turns, sequence), self.slot_length)
+            day, slot = xp.divmod(xp.take(self.first_slots, sequence) + turns + 1, self.slots)
+            clock = dict(zip(CLOCK, (day % 7, slot, slot), strict=True))
+            left = note(needs.clock, clock, self.slot_length - spent)
+        return xp.stack(values, axis=-1), left
+
+
+def _may_be(needed: Bool[Array, ""]) -> bool:
+    return is_traced(needed) or bool(needed)
 
 
 def _locate(ends: Int[Array, "bin"], passed: Array) -> tuple[Array, Array]:
@@ -275,6 +284,9 @@ class Situations(NamedTuple):
     ) -> tuple[Int[Array, "time variable"], Int[Array, "time"]]:
         """The situation just after each tick, and the ticks that it lasts."""
         xp = namespace(self, needs, now, sequence)
+        elapsed = now - xp.take(self.anchors, sequence)
+        if not _may_be(needs.order):
+            return self.dial.read(needs, now, sequence, elapsed, None)
         floors = xp.take(self.floors, sequence)
         seen = xp.minimum(now, xp.take(self.ends, sequence))
         latest = xp.searchsorted(self.ticks, seen, side="right") - 1
@@ -283,7 +295,6 @@ class Situations(NamedTuple):
         ways = xp.take(self.habits, places[0], axis=0, mode="clip")
         (last, before), ticks = xp.take(self.codes, places), xp.take(self.ticks, places)
         recent = Recent(last, before, ticks[0], ticks[1], ways)
-        elapsed = now - xp.take(self.anchors, sequence)
         situations, left = self.dial.read(needs, now, sequence, elapsed, recent)
         to_event = xp.take(self.ticks, latest + 1, mode="clip") - now
         return situations, xp.where(needs.order, xp.minimum(left, to_event), left)

@@ -1,6 +1,5 @@
 """The values of any terms at chosen times."""
 
-import functools
 from collections.abc import Iterable, Sequence
 
 import jax
@@ -11,7 +10,7 @@ from jaxtyping import Float, Int
 from jgem._host import bucket, kernel, pad
 from jgem._pytree import Array
 from jgem._windows.index import Index
-from jgem.loglinear._context import EVERYTHING, factor_tables
+from jgem.loglinear._context import CLOCK, ORDER, Needs, Variable, factor_tables
 from jgem.loglinear._structure import window_values
 from jgem.loglinear._terms import Factor, Term, Window, marks_of
 from jgem.loglinear._timeline import Timeline
@@ -35,6 +34,7 @@ class Points:
         self._bounds = jax.device_put(pad(bounds, size, 0))
         self._slots: dict[tuple[int, int], np.ndarray] = {}
         self._windows: dict[Window, np.ndarray] = {}
+        self._situations: dict[Needs, np.ndarray] = {}
         self._factors: dict[Factor, np.ndarray] = {}
 
     def slots(self, parent: int, lag: int) -> Int[np.ndarray, "time"]:
@@ -61,13 +61,16 @@ class Points:
         ticks = np.asarray(self.timeline.index.by_label).take(slots)
         return (self.ticks - ticks) * (ticks > self.floors)
 
-    @functools.cached_property
-    def situations(self) -> Int[np.ndarray, "time variable"]:
-        """The situations, in full."""
-        situations = self.timeline.situations
-        assert situations is not None
-        found = situations.after(EVERYTHING, self.ticks - 1, self.sequences)[0]
-        return np.asfortranarray(found, np.intp)  # as look-ups by one variable want them
+    def situation(self, variable: Variable) -> Int[np.ndarray, "time"]:
+        """One variable's values. Those of its group are worked out with it."""
+        assert self.timeline.situations is not None
+        if variable == Variable.NONE:
+            return np.zeros(self.ticks.size, np.intp)
+        needs = Needs(variable in ORDER, variable == Variable.STAGE, variable in CLOCK)
+        if needs not in self._situations:
+            found = self.timeline.situations.after(needs, self.ticks - 1, self.sequences)[0]
+            self._situations[needs] = found
+        return self._situations[needs][:, variable].astype(np.intp)
 
     def values(self, terms: Sequence[Term], dtype: type = float) -> Float[np.ndarray, "term time"]:
         """What each term's weight is multiplied by."""
@@ -96,7 +99,7 @@ class Points:
         """A factor, worked out once for each value of its variable."""
         if factor not in self._factors:
             assert self.timeline.situations is not None
-            seen = self.situations[:, factor.variable]
+            seen = self.situation(factor.variable)
             slots = self.timeline.situations.dial.slots
             table = factor_tables(np.array(factor), seen.max(initial=0), slots)
             self._factors[factor] = table.astype(dtype).take(seen)

@@ -97,7 +97,7 @@ class CaseControl:
         for _ in range(_NEWTON_STEPS):
             residual, curvature = self._residuals(log_odds)
             hessian = gram(design, curvature) + np.diag(prior)
-            gradient = design @ residual - prior * weights
+            gradient = design.dot(residual) - prior * weights
             step = np.linalg.solve(hessian, gradient)
             promised = gradient @ step / 2
             step *= min(_LONGEST_STEP / max(np.abs(step).max(), 1e-9), 1)
@@ -120,12 +120,14 @@ class CaseControl:
         residual, curvature = self.residuals(estimate)
         present, prior = self._with_ones(estimate.terms), _prior(estimate.terms, {})
         factor = np.linalg.cholesky(gram(present, curvature) + np.diag(prior))
-        unmet = present @ residual - prior * np.append(0, estimate.weights)
+        unmet = present.dot(residual) - prior * np.append(0, estimate.weights)
         against = np.vstack([residual, present * curvature])
         chunks = (
             self.values(candidates[at : at + _CHUNK]) for at in range(0, len(candidates), _CHUNK)
         )
-        sums = np.hstack([np.vstack([rows**2 @ curvature, against @ rows.T]) for rows in chunks])
+        sums = np.hstack(
+            [np.vstack([np.dot(rows**2, curvature), against.dot(rows.T)]) for rows in chunks]
+        )
         explained = np.linalg.solve(factor, sums[2:])
         scores = sums[1] - np.linalg.solve(factor, unmet) @ explained
         variances = sums[0] - np.square(explained).sum(axis=0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jgem._status import Status
+from jgem._windows.screen import Sample
 from jgem.loglinear import _candidates as candidates
 from jgem.loglinear._controls import Cases, draw, draw_closely
 from jgem.loglinear._ends import move_ends
@@ -40,6 +41,8 @@ class Search:
         own = np.flatnonzero((events.codes == child) & survey.scored)
         cases = own[:: -(-own.size // _MOST_CASES) or 1]
         self.cases = Cases(events.ticks[cases], survey.sequences[cases])
+        floors = events.floors[self.cases.sequences]
+        self._screened = Sample(survey.timeline.index, survey.ladder, self.cases.ticks, floors)
         self.dispersion = dispersion(events.ticks[own], events)
         prices = Prices.of(own.size, len(events.labels), len(survey.horizons))
         self.prices = prices.times(self.dispersion)
@@ -125,7 +128,7 @@ class Search:
 
     def _open(self, sample: CaseControl) -> Estimate:
         """The first round, which also settles the kinds of context that the label may have."""
-        screen = candidates.Screen(sample, self.survey.ladder)
+        screen = candidates.Screen(sample, self._screened)
         constant, hints = sample.fit((), np.zeros(0)), self._hints(screen, delayed=False)
         found = (
             self._explore(sample, constant, [])
@@ -154,7 +157,7 @@ class Search:
 
     def _resume(self, sample: CaseControl, delayed: bool) -> Estimate:
         """A later round. Delayed effects stand out only once prompt ones are in the controls."""
-        hints = self._hints(candidates.Screen(sample, self.survey.ladder), delayed)
+        hints = self._hints(candidates.Screen(sample, self._screened), delayed)
         return self._explore(sample, sample.fit(sample.fitted.terms, sample.fitted.weights), hints)
 
     def _explore(self, sample: CaseControl, estimate: Estimate, hints: list[Window]) -> Estimate:

@@ -27,7 +27,7 @@ def gram(rows: Float[np.ndarray, "term point"], weights: Float[np.ndarray, "poin
     step = _CACHED // max(len(rows), 1)
     for first in range(0, roots.size, step):
         scaled = rows[:, first : first + step] * roots[first : first + step]
-        products += scaled @ scaled.T
+        products += scaled.dot(scaled.T)  # `@` would hold the GIL, if the result is small
     return products + np.diag(np.diagonal(products) * _ROUNDING)
 
 

@@ -88,7 +88,7 @@ def _without_levels(sample: CaseControl, levels: Levels | None, timeline: Timeli
 def _sees_opening(sample: CaseControl) -> bool:
     """Whether any time was observed before a sequence's first event."""
     points = sample.points
-    return bool((points.situations[:, Variable.LAST] == len(points.timeline.events.labels)).any())
+    return bool((points.situation(Variable.LAST) == len(points.timeline.events.labels)).any())
 
 
 def _with_opening(search: Search, sample: CaseControl, estimate: Estimate) -> Estimate:
@@ -146,18 +146,18 @@ def _learn_priors(
 
 def _blocks(search: Search, sample: CaseControl) -> Iterator[list[Term]]:
     """Terms that should have weights of about the same size."""
-    situations, labels = sample.points.situations, search.parents.size
+    situation, labels = sample.points.situation, search.parents.size
 
     def named(variable: Variable, codes: Sequence[int]) -> list[Factor]:
         return [Factor(variable, code, code + 1) for code in codes]
 
     def preceding(variable: Variable) -> list[Factor]:
-        counts = np.bincount(situations[: sample.cases, variable], minlength=labels)[:labels]
+        counts = np.bincount(situation(variable)[: sample.cases], minlength=labels)[:labels]
         return named(variable, _commonest(counts, _FEW)[:_MOST_CROSSED])
 
     def fading(variable: Variable, width: int = RAMP) -> list[Factor]:
         """A random walk over the variable's values, with a knot every `width` of them."""
-        ends = range(situations[:, variable].max(), situations[:, variable].min(), -width)
+        ends = range(situation(variable).max(), situation(variable).min(), -width)
         return [Factor(variable, width - RAMP, end) for end in ends]
 
     def crossed(firsts: list[Factor], seconds: Sequence[Factor] = (Factor(),)) -> list[Term]:
@@ -183,7 +183,7 @@ def _blocks(search: Search, sample: CaseControl) -> Iterator[list[Term]]:
     yield crossed(fading(Variable.PACE, 2 * RAMP), [Factor(), *age])
     yield crossed(fading(Variable.USUAL), [Factor(), *age])
     yield crossed(fading(Variable.REPEATS), last)
-    stages = range(situations[:, Variable.STAGE].max(), 0, -_STAGES_A_STEP)
+    stages = range(situation(Variable.STAGE).max(), 0, -_STAGES_A_STEP)
     yield crossed([Factor(Variable.STAGE, 0, end) for end in stages])
     for horizon in search.survey.mix_horizons:
         yield counted(common[:_MOST_CROSSED], [horizon])
