@@ -16,7 +16,8 @@ from jgem._windows.locate import take
 from jgem._windows.rows import Ends, Rows, fold_rows
 from jgem._windows.stretches import Stretches
 from jgem._windows.windows import UNUSED
-from jgem.loglinear._context import Context, Needs, Situations, Variable, term_values
+from jgem.loglinear._context import Context, Needs, Variable, term_values
+from jgem.loglinear._situations import Situations
 from jgem.loglinear._structure import Structure, window_values
 from jgem.loglinear._terms import Factor, Product, Term, Window
 

@@ -18,19 +18,11 @@ from jgem._windows.labelwise import map_labels
 from jgem._windows.lookup import counts_at
 from jgem._windows.simulate import Moment, simulate_windows
 from jgem._windows.stretches import whole_sequences
-from jgem.loglinear._context import (
-    EVERYTHING,
-    Bins,
-    Context,
-    Dial,
-    Needs,
-    Recent,
-    Situations,
-    term_values,
-)
+from jgem.loglinear._context import EVERYTHING, Bins, Context, Needs, term_values
 from jgem.loglinear._likelihood import Log, Parameters, Shape, label_log_likelihood
 from jgem.loglinear._report import ContextTerm, context_terms, window_edges
 from jgem.loglinear._sequences import breaks_silence, stage_anchors
+from jgem.loglinear._situations import Dial, Recent, Situations
 from jgem.loglinear._states import Course
 from jgem.loglinear._structure import Graph, Structure, as_structure, window_values, with_any_label
 from jgem.loglinear._timeline import Timeline

@@ -12,8 +12,9 @@ from jgem._host import pad
 from jgem._pytree import Array
 from jgem._windows.index import index_events
 from jgem._windows.stretches import Stretches, make_stretches
-from jgem.loglinear._context import Bins, Needs, Situations
+from jgem.loglinear._context import Bins, Needs
 from jgem.loglinear._hashes import group, multipliers
+from jgem.loglinear._situations import Situations
 from jgem.loglinear._structure import with_any_label
 
 _RUN = 64  # slots of the clock that are found one after another
