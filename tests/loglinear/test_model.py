@@ -81,7 +81,7 @@ def test_a_short_simulation_sees_the_order_of_a_history_far_older_than_its_windo
     times, codes = np.transpose([event for event in log if event[0] <= END - 10 * HOUR])
     end = np.datetime64(END + 60, "s")
     history = jgem.from_arrays(times.astype("datetime64[s]"), np.array(LABELS)[codes], end=end)
-    rates = jgem.intensity(model, history, [end + 1])[0]
+    rates = jgem.intensity(model, history, [end + np.timedelta64(1, "s")])[0]
     drawn = (jgem.simulate(key, model, 30, history=history) for key in range(600))
     firsts = np.bincount([one.codes[0] for one in drawn if len(one)])
     assert stats.chisquare(firsts, rates / rates.sum() * firsts.sum()).pvalue > ALARM
