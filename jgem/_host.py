@@ -45,6 +45,16 @@ def to_numpy(tree: T) -> T:
     return jax.tree.map(fetch, tree)
 
 
+def aliased(tree: T) -> T:
+    """The same values, with a new view of each NumPy array, so that no array serves two precisions.
+
+    While a trace holds its converted copy of an array, JAX (0.10 to 0.12) finds that copy by the
+    array's identity, whatever `enable_x64` says. A model that a caller's 32-bit `jit` closes over
+    would then reach 64-bit code in 32 bits.
+    """
+    return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)
+
+
 def traceable(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a public function that serves both layers.
 
@@ -54,6 +64,7 @@ def traceable(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        args, kwargs = aliased((args, kwargs))
         if is_traced(args, kwargs):
             return function(*args, **kwargs)
         with full_precision():

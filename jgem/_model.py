@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
+from jgem._host import aliased
 from jgem._pytree import Array, pytree
 from jgem._status import Status
 
@@ -147,4 +148,4 @@ def as_model(model: Model | Fit) -> Model:
     found = model.model if isinstance(model, Fit) else model
     if not hasattr(found, "log_likelihoods"):
         raise InputError(f"expected a model or a fit, not {type(model).__name__}")
-    return found
+    return aliased(found)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._errors import InputError
-from jgem._host import is_traced, namespace, pad
+from jgem._host import aliased, is_traced, namespace, pad
 from jgem._pytree import Array, pytree, static
 
 Label: TypeAlias = str | int
@@ -243,5 +243,5 @@ def require_events(events: object) -> Events:
 
 def as_events(events: Events) -> Events:
     """One log, without padding unless it is traced."""
-    events = require_events(events).checked()
+    events = aliased(require_events(events).checked())
     return events if is_traced(events) else events.trimmed()
