@@ -9,7 +9,7 @@ from scipy import stats
 
 import jgem
 from jgem import Status, par
-from jgem._host import full_precision
+from jgem._host import aliased, full_precision
 from tests.par import oracle
 
 WEIGHTS = np.array([[0.2, -0.4, 0], [0.3, 0, 0], [0, 0.25, -0.3]])[..., None] * [1, 0.5]
@@ -132,7 +132,7 @@ def test_simulated_counts_have_the_rates_and_the_likelihood_of_the_model():
 def test_the_objective_has_the_gradient_of_the_mean_loss():
     counts = oracle.draw(0, oracle.network(0, 3), 100)
     with full_precision():
-        slopes = jax.jit(jax.grad(par.objective))(MODEL, counts)
+        slopes = jax.jit(jax.grad(par.objective))(aliased(MODEL), counts)
     expected = oracle.gradient(MODEL, *oracle.regression([counts], 0.5, 2, lags=2))
     np.testing.assert_allclose(np.reshape(slopes.weights, (3, 6)), expected, atol=1e-12)
     moved = dataclasses.replace(MODEL, decay=MODEL.decay + 1e-7)
