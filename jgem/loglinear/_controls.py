@@ -56,12 +56,12 @@ def draw_closely(timeline: Timeline, cases: Cases, exact: Exact) -> CaseControl:
 
 def _following(exact: Exact, controls: int) -> tuple[np.ndarray, np.ndarray]:
     """The ticks and sequences of controls spread in proportion to a fit's rate."""
-    path, sequences = exact.states.path, exact.states.sequences
-    rates = np.exp(exact.log_rates)[path.states]
+    pieces = exact.states.pieces
+    rates = np.exp(exact.log_rates)[exact.states.of_pieces]
     if exact.levels is not None:
-        rates *= exact.levels.factors[sequences]
-    ticks, pieces = place_controls(path.starts, path.lengths, rates, controls)
-    return ticks, sequences[pieces]
+        rates *= exact.levels.factors[pieces.sequences]
+    ticks, chosen = place_controls(pieces.starts, pieces.lengths, rates, controls)
+    return ticks, pieces.sequences[chosen]
 
 
 def _points(timeline: Timeline, cases: Cases, ticks: np.ndarray, sequences: np.ndarray) -> Points:

@@ -111,9 +111,9 @@ class Exact:
         return point.bias + (point.weights.astype(np.float32) @ self.states.design).astype(float)
 
     def _expected(self, log_rates: np.ndarray, sequences: int) -> Float[np.ndarray, "sequence"]:
-        path = self.states.path
-        expected = np.exp(log_rates)[path.states] * path.lengths
-        return np.bincount(self.states.sequences, expected, sequences)
+        pieces = self.states.pieces
+        expected = np.exp(log_rates)[self.states.of_pieces] * pieces.lengths
+        return np.bincount(pieces.sequences, expected, sequences)
 
     def _settle_levels(
         self, point: Point, counts: Int[np.ndarray, "sequence"], prices: Prices

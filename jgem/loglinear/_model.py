@@ -20,6 +20,7 @@ from jgem._windows.simulate import Moment, simulate_windows
 from jgem._windows.stretches import whole_sequences
 from jgem.loglinear._context import EVERYTHING, Bins, Context, Needs, term_values
 from jgem.loglinear._likelihood import Log, Parameters, Shape, label_log_likelihood
+from jgem.loglinear._pieces import Pieces
 from jgem.loglinear._report import ContextTerm, context_terms, window_edges
 from jgem.loglinear._sequences import breaks_silence, stage_anchors
 from jgem.loglinear._situations import Dial, Recent, Situations
@@ -92,19 +93,17 @@ class Model:
                 _score_label, log, (parameters, Shape.of(self.structure, events, self.context))
             )
 
-        def score(course: Course, log_rates: np.ndarray) -> float:
-            return course.log_likelihood(log_rates, events.tick)
+        def score(pieces: Pieces, log_rates: np.ndarray) -> float:
+            expected = np.exp(log_rates) @ pieces.lengths * events.tick
+            return log_rates[pieces.of_events].sum() - expected
 
         return np.array(list(self._over_courses(events, score)))
 
     def rate_paths(self, events: Events) -> Iterator[RatePath]:
         """Each label's rate over all observed time."""
 
-        def trace(course: Course, log_rates: np.ndarray) -> RatePath:
-            rows = np.flatnonzero(~course.is_event)
-            rows = rows[np.argsort(course.starts[rows], kind="stable")]
-            starts = course.starts[rows]
-            return RatePath(starts, starts + course.lengths[rows], np.exp(log_rates[rows]))
+        def trace(pieces: Pieces, log_rates: np.ndarray) -> RatePath:
+            return RatePath(pieces.starts, pieces.starts + pieces.lengths, np.exp(log_rates))
 
         return self._over_courses(events, trace, mapper=map)
 
@@ -178,7 +177,7 @@ class Model:
     def _over_courses(
         self, events: Events, use: Callable, mapper: Callable = on_all_cores
     ) -> Iterator:
-        """Map `use(course, its log rates)` over the labels."""
+        """Map `use(pieces, their log rates)` over the labels."""
         with full_precision():
             timeline = Timeline(events, self._bins, self.structure.may_count_any)
             everything = self._on(events), Shape.of(self.structure, events, self.context)
@@ -187,11 +186,8 @@ class Model:
             parameters, shape = jax.tree.map(lambda part: np.asarray(part)[child], everything)
             terms, used = shape.terms()
             weights = np.concatenate([parameters.weights, parameters.context])[used]
-            with full_precision():
-                course = Course.of(timeline, child, terms, weights)
-            return use(
-                course, parameters.capped(course.drives) + parameters.levels[course.sequences]
-            )
+            pieces, drives = Course.of(timeline, child, terms, weights)
+            return use(pieces, parameters.capped(drives) + parameters.levels[pieces.sequences])
 
         return mapper(visit, range(len(self.labels)))
 

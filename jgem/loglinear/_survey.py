@@ -55,7 +55,7 @@ class Survey(NamedTuple):
         rungs = self.ladder.rungs[self.ladder.rungs > lags[0]]
         lags = np.union1d(lags, rungs[counts[np.searchsorted(lags, rungs)] > _CROWDED * gaps.size])
         bins = dataclasses.replace(bins, lags=lags * events.tick, habits=True)
-        return Timeline(events, bins, any_label=self.activity)
+        return self.timeline.with_bins(bins)
 
 
 def survey_log(
