@@ -4,10 +4,10 @@ There a parent's window may have been taken for standing in for the label's own 
 level, and a true parent may have been crowded out by overall activity. So each label is fitted with
 a smooth response to every likely parent at once, beside a rich model of its own past, and each
 parent is weighed by its Bayes factor. The rival is not that the parent does nothing, but that it
-does as little as the pairs that are not edges.
+does as little as the pairs that are not edges. The prior odds follow the density of the graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from jgem.loglinear._mixed import VARIANCES, Design
 from jgem.loglinear._points import Points
 from jgem.loglinear._search import Search
 from jgem.loglinear._structure import NO_CLIP
-from jgem.loglinear._terms import Product, Window
+from jgem.loglinear._terms import FALSE_ALARMS, Product, Window
 
 _MOST_PARENTS = 32  # that are weighed for a label, unless it has more edges
 _OCTAVES = 2  # between the knots of a response
@@ -30,6 +30,8 @@ _OCTAVES = 2  # between the knots of a response
 _EDGE_VARIANCE = 1.0
 _MOST_BACKGROUND = 0.01  # a response that changes by more than a tenth is not negligible
 _WEAK_SHARES = (0.2, 0.3, 0.5, 0.7, 0.9)
+_DENSITIES = 0.5 ** np.arange(1.05, 30, 0.1)  # the shares of the pairs that may be edges
+_CONTROLS = 10  # for each event, so that few verdicts hang on where they fell
 _LEVEL_VARIANCE = 4.0
 _MOST_LEVELS = 64  # the sequences whose levels are fitted again: those with the most events
 
@@ -52,12 +54,16 @@ def review(done: Results, progress: bool) -> Results:
     weighings = {search.child: one for search, one in zip(doubted, weighed, strict=True)}
     background = _background(np.vstack([one.factors[one.strangers] for one in weighings.values()]))
     edge = np.searchsorted(VARIANCES, _EDGE_VARIANCE)
+    evidence = {
+        child: (one.factors[:, edge] - one.factors[:, background]) / done[child][0].dispersion
+        for child, one in weighings.items()
+    }
+    pairs = sum(len(search.others) for search in doubted)
+    probability = edge_probability(np.concatenate([*evidence.values()]), pairs)
 
     def conclude(search: Search) -> Outcome:
-        (parents, factors, _), (_, outcome) = weighings[search.child], done[search.child]
-        passed = list(
-            compress(parents, factors[:, edge] - factors[:, background] > search.prices.edge)
-        )
+        parents, outcome = weighings[search.child].parents, done[search.child][1]
+        passed = list(compress(parents, probability(evidence[search.child]) > 1 - FALSE_ALARMS))
         if set(passed) == set(search.others).intersection(outcome.estimate.families()):
             return outcome
         return summarise(search, search.run_with(passed, outcome.estimate, outcome.levels))
@@ -97,6 +103,22 @@ def _background(factors: Float[np.ndarray, "pair variance"]) -> int:
     return max(range(np.count_nonzero(VARIANCES <= _MOST_BACKGROUND)), key=log_likelihood)
 
 
+def edge_probability(
+    evidence: Float[np.ndarray, "weighed"], pairs: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """How likely an edge is given its log Bayes factor, among these and the pairs not weighed.
+
+    The share of pairs that are edges is unknown, and at most a half (Scott and Berger, 2010). So a
+    lone edge needs as much as Bonferroni's bound asks, and one in a dense graph needs less.
+    """
+    from scipy.special import expit, logit, softmax
+
+    odds = logit(_DENSITIES)
+    likelihoods = np.logaddexp(0, evidence[:, None] + odds).sum(axis=0)
+    posterior = softmax(likelihoods + pairs * np.log1p(-_DENSITIES) + np.log(_DENSITIES))
+    return lambda some: expit(some[:, None] + odds) @ posterior
+
+
 def _weigh(search: Search, outcome: Outcome) -> _Weighing:
     estimate, child = outcome.estimate, search.child
     found = estimate.families()
@@ -104,7 +126,7 @@ def _weigh(search: Search, outcome: Outcome) -> _Weighing:
     ranked = sorted(search.others, key=lambda parent: (parent not in found, -promise[parent]))
     parents = ranked[: max(_MOST_PARENTS, len(found))]
 
-    sample = search.draw_closely(estimate, outcome.levels)
+    sample = search.draw_closely(estimate, outcome.levels, _CONTROLS)
     windows = [term for term in estimate.terms if isinstance(term, Window)]
     knots = search.survey.horizons[::_OCTAVES]
 

@@ -40,7 +40,7 @@ class Search:
         self.survey, self.child, self.top = survey, child, survey.top
         own = np.flatnonzero((events.codes == child) & survey.scored)
         cases = own[:: -(-own.size // _MOST_CASES) or 1]
-        self.cases = Cases(events.ticks[cases], survey.sequences[cases])
+        self.cases = Cases(child, events.ticks[cases], survey.sequences[cases])
         floors = events.floors[self.cases.sequences]
         self._screened = Sample(survey.timeline.index, survey.ladder, self.cases.ticks, floors)
         self.dispersion = dispersion(events.ticks[own], events)
@@ -88,7 +88,9 @@ class Search:
             for place, term in enumerate(estimate.terms)
             if isinstance(term, Window) and term.parent not in (*parents, self.child)
         ]
-        sample = self.draw_closely(estimate.without(unwanted), levels)
+        guess = estimate.without(unwanted)
+        rest = self.confirm(guess.terms, guess.weights, levels)
+        sample = self.draw_closely(rest.estimate, rest.levels)
         estimate = sample.fit(sample.fitted.terms, sample.fitted.weights)
         for parent in sorted(set(parents).difference(estimate.families())):
             offers = [Window(parent, 0, horizon) for horizon in self.horizons]
@@ -97,10 +99,9 @@ class Search:
             )
         return self._improve(self.confirm(estimate.terms, estimate.weights, levels), first_turn=2)
 
-    def draw_closely(self, estimate: Estimate, levels: Levels | None) -> CaseControl:
-        """A sample with so many controls that it holds most of the exact evidence."""
-        exact = self.confirm(estimate.terms, estimate.weights, levels)
-        return draw_closely(self.survey.timeline, self.cases, exact)
+    def draw_closely(self, fitted: Estimate, levels: Levels | None, each: int = 5) -> CaseControl:
+        """A sample with so many controls an event that it holds most of the exact evidence."""
+        return draw_closely(self.survey.timeline, self.cases, fitted, levels, each)
 
     def _improve(self, best: Exact, first_turn: int) -> Exact:
         """Go on until a sample suggests nothing that an exact fit confirms."""

@@ -54,7 +54,7 @@ class States(NamedTuple):
 
 
 class Course(NamedTuple):
-    """The weighted sum of a label's terms on each piece. Its memory does not grow with the terms."""
+    """The weighted sum of a label's terms on each piece, without the room of a design."""
 
     pieces: Pieces
     drives: Float[np.ndarray, "piece"]

@@ -15,7 +15,6 @@ from jaxtyping import Float, Int
 
 from jgem.loglinear._assemble import Outcome
 from jgem.loglinear._context import RAMP, Variable
-from jgem.loglinear._controls import draw_closely
 from jgem.loglinear._exact import Levels
 from jgem.loglinear._mixed import Design
 from jgem.loglinear._points import Points
@@ -36,13 +35,13 @@ class Shrunk:
     """A label's final fit, with the attributes of `Exact`. See `Survey.finer_timeline`."""
 
     def __init__(self, timeline: Timeline, search: Search, outcome: Outcome) -> None:
-        exact = search.confirm(outcome.estimate.terms, outcome.estimate.weights, outcome.levels)
-        drawn = draw_closely(search.survey.timeline, search.cases, exact)
-        self._sample = sample = _without_levels(drawn, exact.levels, timeline)
+        selected = outcome.estimate
+        drawn = search.draw_closely(selected, outcome.levels)
+        self._sample = sample = _without_levels(drawn, outcome.levels, timeline)
         self._share = sample.cases / search.events * sample.efficiency
         self.status = outcome.status
 
-        found = [term for term in exact.estimate.terms if family_of(term) != "order"]
+        found = [term for term in selected.terms if family_of(term) != "order"]
         start, precisions = _learn_priors(sample, found, _blocks(search, sample))
         self._refit = functools.partial(sample.fit, precisions=precisions)
         terms = (*found, *precisions)
@@ -50,14 +49,14 @@ class Shrunk:
         prices = search.prices.on_sample(self._share)
         prices = prices._replace(granted=frozenset(map(family_of, precisions)))
         fitted = prune(fitted, self._refit, prices, {frozenset([term]) for term in precisions})
-        self._fitted, bias = fitted, fitted.bias + exact.estimate.bias
+        self._fitted, bias = fitted, fitted.bias + selected.bias
         self.estimate = _with_opening(search, sample, fitted._replace(bias=bias))
         self.log_rates = bias + fitted.weights @ sample.values(fitted.terms)
-        self.levels = _remaining_levels(search, sample, fitted) if exact.levels else None
+        self.levels = _remaining_levels(search, sample, fitted) if outcome.levels else None
 
         # An exact pass over so many terms would cost as much as the fit, so the sample stands in.
-        gain = fitted.value - drawn.fit(exact.estimate.terms, exact.estimate.weights).value
-        self.score = exact.estimate.value + gain / self._share
+        gain = fitted.value - drawn.fit(selected.terms, selected.weights).value
+        self.score = selected.value + gain / self._share
         self.score -= _price(fitted, precisions, search.prices)
         if self.levels is not None:
             self.score += self.levels.surplus(search.prices)

@@ -1,14 +1,16 @@
 """What `learn` does with logs that no selection of a few terms fits."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import jgem
 from jgem import loglinear
 from jgem.loglinear._mixed import VARIANCES, Mixed
+from jgem.loglinear._review import edge_probability
 from tests.loglinear.test_learn import kinds, log_of, pairs
 from tests.verbs.models import Z
 
@@ -34,6 +36,16 @@ def test_bayes_factors_and_new_priors_are_those_of_a_normal_linear_model():
     np.testing.assert_allclose(mixed.log_bayes_factors([block])[0], expected, atol=1e-8)
     for got, true in zip(mixed.with_variance(block, 0.1), posterior(with_block(0.1)), strict=True):
         np.testing.assert_allclose(got, true)
+
+
+@pytest.mark.parametrize("pairs", [5, 30, 5000])
+def test_an_edges_probability_is_its_share_of_all_graphs(pairs):
+    evidence = np.array([9.0, 4, 2.5, 0, -3])
+    graphs = np.array(list(itertools.product([0, 1], repeat=evidence.size)))
+    shape = graphs.sum(axis=1) + 1, pairs - graphs.sum(axis=1) + 1
+    weights = np.exp(graphs @ evidence) * special.beta(*shape) * special.betainc(*shape, 0.5)
+    expected = weights @ graphs / weights.sum()
+    assert edge_probability(evidence, pairs)(evidence) == pytest.approx(expected, abs=1e-3)
 
 
 def cascades(true, labels, offspring):
