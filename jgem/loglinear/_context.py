@@ -38,7 +38,9 @@ class Variable(IntEnum):
 
 
 CLOCK = (Variable.WEEKDAY, Variable.SLOT, Variable.WAVE)
-ORDER = tuple(one for one in Variable if one not in (Variable.NONE, Variable.STAGE, *CLOCK))
+_HABITS = (Variable.EARLIER, Variable.PACE, Variable.USUAL, Variable.REPEATS)
+_FADING = (Variable.AGE, Variable.GAP, *_HABITS)
+ORDER = (Variable.LAST, Variable.BEFORE, *_FADING)
 
 
 class Needs(NamedTuple):
@@ -133,8 +135,7 @@ def _factor_values(
         for part in range(3)
     )
     value = xp.take(situations, factors[..., 0], axis=-1, mode="clip")
-    fades = (variable == int(Variable.AGE)) | (variable == int(Variable.GAP))
-    fades |= variable >= int(Variable.EARLIER)
+    fades = sum(variable == int(one) for one in _FADING) > 0
     boxes = xp.clip((b - value) / xp.where(fades, RAMP + a, 1), 0, 1) * (fades | (value >= a))
     waves = xp.cos(2 * np.pi * (a * (value + 0.5) / xp.maximum(slots, 1) - b / 4))
     return xp.where(variable == int(Variable.WAVE), waves, boxes)

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from jgem._host import bucket, kernel, pad
 from jgem._pytree import Array
 from jgem._windows.index import Index
-from jgem.loglinear._context import CLOCK, ORDER, Needs, Variable, factor_tables
+from jgem.loglinear._context import Needs, Variable, factor_tables
 from jgem.loglinear._structure import window_values
 from jgem.loglinear._terms import Factor, Term, Window, marks_of
 from jgem.loglinear._timeline import Timeline
@@ -66,7 +66,7 @@ class Points:
         assert self.timeline.situations is not None
         if variable == Variable.NONE:
             return np.zeros(self.ticks.size, np.intp)
-        needs = Needs(variable in ORDER, variable == Variable.STAGE, variable in CLOCK)
+        needs = Needs.of(np.int32(variable))
         if needs not in self._situations:
             found = self.timeline.situations.after(needs, self.ticks - 1, self.sequences)[0]
             self._situations[needs] = found
