@@ -18,6 +18,7 @@ from jgem._verbs.inputs import on_host
 from jgem._verbs.moments import locate, reaching, recent, times_of
 
 _LAGS_SHOWN = 3
+_NOTABLE = 0.1  # the share of a rate that is worth a line under the table
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class Explanation(Tabular):
         causes: The windows that held an event, the one that moved the rate most first. Where
             parents interact, their ratios need not multiply to `rate / baseline`.
         dated: Whether times are dates, in seconds from the Unix epoch.
+        rate_without_past: The rate without any earlier event. It differs from `baseline` where
+            events act other than along edges: by their order, as activity, or as outside inputs.
     """
 
     label: Label
@@ -59,6 +62,7 @@ class Explanation(Tabular):
     baseline: float
     causes: tuple[Cause, ...]
     dated: bool
+    rate_without_past: float
 
     def table(self) -> Table:
         """A row for each cause."""
@@ -72,7 +76,11 @@ class Explanation(Tabular):
         title = f"{self.label} at {moment(self.time, self.dated)}: rate {rate}"
         note = f"Without all of these the rate would be {number(self.baseline)}."
         header = "parent", "window", "events", "how long before", "rate without", "rate ratio"
-        return Table(header, rows, title, [note if rows else "No parent event was in its windows."])
+        notes = [note if rows else "No parent event was in its windows."]
+        if not math.isclose(self.rate_without_past, self.baseline, rel_tol=_NOTABLE):
+            without = number(self.rate_without_past)
+            notes.append(f"Other earlier events matter too: with none, it would be {without}.")
+        return Table(header, rows, title, notes)
 
 
 def explain(
@@ -120,10 +128,10 @@ def explain(
             for lags in edge.windows
             if (inside := _in_window(events, position[0], tick, edge.parent, lags))
         }
-    deletions = [(), sum(held.values(), ()), *held.values()]
+    deletions = [(), tuple(range(len(events))), sum(held.values(), ()), *held.values()]
     distinct = list(dict.fromkeys(deletions))
     rates = dict(zip(distinct, on_all_cores(rate_without, distinct), strict=True))
-    rate, baseline, *withouts = (rates[dropped] for dropped in deletions)
+    rate, bare, baseline, *withouts = (rates[dropped] for dropped in deletions)
     causes = [
         Cause(
             *where,
@@ -135,7 +143,7 @@ def explain(
     ]
     causes.sort(key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio)))
     time = float(times_of(events, position[0], tick))
-    return Explanation(model.labels[child], time, rate, baseline, tuple(causes), events.dated)
+    return Explanation(model.labels[child], time, rate, baseline, tuple(causes), events.dated, bare)
 
 
 def _subject(

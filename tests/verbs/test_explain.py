@@ -16,6 +16,7 @@ def test_each_window_gets_its_events_and_its_ratio():
     assert causes == [("A", (0, 1), [9, 9.5], 1), ("A", (1, 2), [8], 3)]
     assert [cause.ratio for cause in found.causes] == [2, 2 / 3]
     assert "0.5, 1" in repr(found)
+    assert "Other earlier events" not in repr(found)
 
 
 def test_any_moment_can_be_explained():
@@ -59,6 +60,13 @@ def test_an_old_event_still_counts_as_the_latest_one():
     expected = jgem.intensity(fit, events, events.times)[np.arange(1500), events.codes]
     found = [jgem.explain(fit, events, index).rate for index in range(100, 120)]
     assert found == pytest.approx(expected[100:120])
+
+    why = jgem.explain(fit, events, 100 + int(np.argmax(found)))
+    later = jgem.from_lists({0: [why.time + 1]}, start=events.origins[0], end=events.times[-1])
+    assert why.rate_without_past == pytest.approx(
+        jgem.intensity(fit, later, why.time)[0, why.label]
+    )
+    assert "Other earlier events matter" in repr(why)
 
 
 @pytest.mark.parametrize(
