@@ -1,7 +1,7 @@
 """Observed time, cut wherever one of a label's terms changes.
 
-The window kernel finds every count on every row, which suits compiled code but costs the square of
-the windows. On the host, each window's own few changes are found first, and then merged.
+The window kernel looks up every count on every row, which suits compiled code. On the host it is
+quicker to find each window's own few changes first, and then merge them.
 """
 
 from collections.abc import Sequence

@@ -33,12 +33,13 @@ class States(NamedTuple):
         """Group a label's pieces by a hash of their counts and their situation."""
         pieces, windows = cut_pieces(timeline, child, terms)
         jumps = np.zeros(pieces.starts.size + 1, np.uint64)
-        for steps, factor in zip(windows, multipliers(len(windows)), strict=True):
+        for steps, factor in zip(windows, multipliers(len(windows), "windows"), strict=True):
             changes = np.diff(steps.counts, prepend=0).astype(np.uint64)
             np.add.at(jumps, steps.places, changes * factor)
         situations = timeline.cuts(needs_of(terms)).keys[pieces.stretches]
         states, examples = group(jumps[:-1].cumsum() + situations)
 
+        # How many examples lie before each piece, so that steps can be read at the examples alone.
         passed = np.arange(examples.size + 1).repeat(
             np.diff(examples, prepend=-1, append=states.size)
         )

@@ -98,7 +98,7 @@ class Timeline:
         while now.size:
             values, left = situations.after(needs, now, sequence)
             until = now + np.minimum(left, stop - now)
-            keys = values.astype(np.uint64) @ multipliers(values.shape[1])
+            keys = values.astype(np.uint64) @ multipliers(values.shape[1], "situations")
             pieces.append((now, until, sequence, keys))
             going = until < stop
             now, sequence, stop = until[going], sequence[going], stop[going]

@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 import jgem
 from jgem._events.split import with_window
 from jgem._host import full_precision
+from jgem.loglinear._context import Variable
+from jgem.loglinear._points import Points
 from jgem.loglinear._states import Course, States
-from jgem.loglinear._terms import Window
+from jgem.loglinear._survey import survey_log
+from jgem.loglinear._terms import Factor, Product, Window
 from jgem.loglinear._timeline import Timeline
 
 END = 24
@@ -56,3 +59,18 @@ def test_states_and_drives_are_those_of_each_step_of_the_clock(rows, windows, hi
     pieces, drives = Course.of(timeline, 0, terms, weights)
     np.testing.assert_allclose(drives[pieces.of_events], [weights @ one for one in seen])
     np.testing.assert_allclose(drives, weights @ states.design[:, states.of_pieces])
+
+
+@full_precision()
+def test_windows_and_context_keep_their_states_apart_however_many_the_windows():
+    rng, labels = np.random.default_rng(0), len(Variable) + 2
+    events = jgem.from_arrays(rng.uniform(0, 1000, 3000), rng.integers(labels, size=3000))
+    timeline = survey_log(events, np.zeros(labels, bool), None, context=True).timeline
+    ticks = timeline.of_label(0).scored
+    points = Points(timeline, ticks, np.zeros(ticks.size, np.int32))
+    terms = [Product(Factor(Variable.STAGE, 10, 20))]
+    for parent in range(labels):
+        terms.append(Window(parent, 0, int(events.to_ticks(1.0))))
+        states = States.of(timeline, 0, terms)
+        at_events = states.design[:, states.of_pieces[states.pieces.of_events]]
+        np.testing.assert_array_equal(at_events, points.values(terms))
