@@ -127,18 +127,12 @@ def make_rows(
         stops = jnp.minimum(stops, take(index.by_label, slot + 1) + lag)
         return lax.dynamic_update_index_in_dim(slots, slot, end, 0), stops, owned
 
-    slots, stops, owned = lax.fori_loop(
-        jnp.int32(0),
-        ends.size,
-        pass_end,
-        (
-            jnp.zeros((ends.lags.size, size), jnp.int32),
-            take(stretches.ends, stretch),
-            jnp.zeros(size, bool),
-        ),
-    )
-    opening = take(stretches.starts, stretch)
-    real = jnp.where(is_event, starts >= opening, is_start | (owned & (starts > opening)))
+    opening, closing = take(stretches.starts, stretch), take(stretches.ends, stretch)
+    initial = jnp.zeros((ends.lags.size, size), jnp.int32), closing, jnp.zeros(size, bool)
+    slots, stops, owned = lax.fori_loop(jnp.int32(0), ends.size, pass_end, initial)
+    # History lies before a stretch, or after the last one if the last sequence is all history.
+    observed = (opening <= starts) & (starts < closing)
+    real = jnp.where(is_event, observed, is_start | (owned & (starts > opening)))
     lengths = jnp.where(real & (row < bounds[-1]), jnp.where(is_event, 1, stops - starts), 0)
     return Rows(starts, lengths, is_event, stretch, floors, slots)
 

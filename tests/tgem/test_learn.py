@@ -139,6 +139,18 @@ def test_scraps_of_data_give_finite_fits(times, labels, sequences):
     assert not pairs(fit)
 
 
+def test_a_last_sequence_that_ends_before_the_start_changes_nothing():
+    rng = np.random.default_rng(0)
+    times, codes, sequences = (rng.integers(size, size=600) for size in (5000, 2, 3))
+    times[sequences == 2] //= 3
+    fit, without = (
+        tgem.learn(jgem.from_arrays(times[kept], codes[kept], sequences[kept], start=2500))
+        for kept in (sequences < 3, sequences < 2)
+    )
+    assert not jgem.edges(fit)
+    assert fit.score == pytest.approx(without.score)
+
+
 def test_fit_simulate_and_fit_again():
     first = tgem.learn(draw(random_network(4, seed=1), 10_000, seed=1))
     again = tgem.learn(jgem.simulate(jax.random.key(2), first.model, 5000.0))
