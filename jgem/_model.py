@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -104,6 +104,24 @@ class Model(Protocol):
         It is observed on `(0, duration]`, or for `duration` from the end of `history`, a single
         sequence whose events act on the rates but are not returned.
         """
+
+
+@runtime_checkable
+class Binned(Protocol):
+    """A model whose windows are whole bins before the present one."""
+
+    def window_edges(
+        self, events: Events, sequence: int, elapsed: int, lags: tuple[float, float]
+    ) -> Int[np.ndarray, "2"]:
+        """A window's first tick and the tick after its last, from the start of the sequence."""
+
+
+@runtime_checkable
+class Discerning(Protocol):
+    """A model that tells from a whole log whether its sequences are those of training."""
+
+    def settled_on(self, events: Events) -> Model:
+        """The model that gives this log's rates from any part of its events."""
 
 
 M = TypeVar("M", bound=Model)

@@ -13,7 +13,7 @@ from jgem._display import Table, Tabular, lag, moment, number, window
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision, on_all_cores
-from jgem._model import Fit, Model
+from jgem._model import Binned, Fit, Model
 from jgem._verbs.inputs import on_host
 from jgem._verbs.moments import locate, reaching, recent, times_of
 
@@ -126,7 +126,7 @@ def explain(
             for edge in model.edges()
             if edge.child == model.labels[child]
             for lags in edge.windows
-            if (inside := _in_window(events, position[0], tick, edge.parent, lags))
+            if (inside := _in_window(model, events, position[0], tick, edge.parent, lags))
         }
     deletions = [(), tuple(range(len(events))), sum(held.values(), ()), *held.values()]
     distinct = list(dict.fromkeys(deletions))
@@ -161,11 +161,15 @@ def _subject(
 
 
 def _in_window(
-    events: Events, sequence: int, tick: int, parent: Label, lags: tuple[float, float]
+    model: Model, events: Events, sequence: int, tick: int, parent: Label, lags: tuple[float, float]
 ) -> tuple[int, ...]:
     """The positions of a parent's events in a window that looks back from a tick."""
-    bounds = tick - 1 - events.to_ticks(np.array(lags[::-1])).astype(np.int64)
-    bounds = np.clip(bounds, events.floors[sequence], events.ends[sequence])
+    if isinstance(model, Binned):
+        start = int(events.starts[sequence])
+        edges = start + model.window_edges(events, sequence, tick - start, lags)
+    else:
+        edges = tick - events.to_ticks(np.array(lags[::-1])).astype(np.int64)
+    bounds = np.clip(edges - 1, events.floors[sequence], events.ends[sequence])
     first, stop = np.searchsorted(events.ticks, bounds.astype(events.ticks.dtype), side="right")
     found = np.flatnonzero(events.codes[first:stop] == events.labels.index(parent))
     return tuple((first + found).tolist())

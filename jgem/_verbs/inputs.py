@@ -8,7 +8,7 @@ import numpy as np
 from jgem._errors import InputError
 from jgem._events.events import Events, as_events
 from jgem._host import is_traced, to_numpy
-from jgem._model import Fit, Model, as_model
+from jgem._model import Discerning, Fit, Model, as_model
 from jgem._pytree import Array
 
 
@@ -22,7 +22,8 @@ def on_host(model: Model | Fit, events: Events) -> tuple[Model, Events]:
     if is_traced(model, events):
         raise InputError("call this outside jit and vmap: log_likelihood and simulate work inside")
     model = as_model(model)
-    return model, matched(model, to_numpy(events))
+    events = matched(model, to_numpy(events))
+    return model.settled_on(events) if isinstance(model, Discerning) else model, events
 
 
 def as_key(key: Array | int) -> Array:

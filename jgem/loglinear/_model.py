@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
@@ -149,20 +149,36 @@ class Model:
             reads_order=self.context is not None and Needs.of(self.context.factors[..., 0]).order,
         )
 
+    def settled_on(self, events: Events) -> "Model":
+        """The model that gives this log's rates from any part of its events."""
+        if self.silences is None:
+            return self
+        levels = None if self._is_foreign(events) else self.levels
+        return dataclasses.replace(self, levels=levels, silences=None)
+
+    def _places(self, events: Events) -> Int[np.ndarray, "sequence"]:
+        """Each sequence's place among those of training, or -1."""
+        known = {str(name): place for place, name in enumerate(self.sequences)}
+        count = events.ends.size
+        # Unnamed sequences are taken for the training ones only if they are as many.
+        names = events.sequences or range(count if count == len(known) else 0)
+        return pad(np.array([known.get(str(name), -1) for name in names], int), count, -1)
+
+    def _is_foreign(self, events: Events) -> Bool[Array, ""]:
+        """Whether a log has events where training's sequences of the same names had none."""
+        assert self.silences is not None
+        places = self._places(events)
+        return (breaks_silence(self.silences[..., places], events) & (places >= 0)).any()
+
     def _on(self, events: Events | None) -> Parameters:
         """The parameters, with a level for each sequence of a log."""
-        labels, count = len(self.labels), 1 if events is None else events.ends.size
-        levels = np.zeros((labels, count))
+        labels = len(self.labels)
+        levels = np.zeros((labels, 1 if events is None else events.ends.size))
         if self.levels is not None and events is not None:
-            known = {str(name): place for place, name in enumerate(self.sequences)}
-            # Unnamed sequences are taken for the training ones only if they are as many.
-            names = events.sequences or range(count if count == len(known) else 0)
-            places = np.array([known.get(str(name), -1) for name in names], int)
-            places = pad(places, count, -1)
-            levels = pad(self.levels, len(known) + 1, 0)[:, places]
+            levels = pad(self.levels, len(self.sequences) + 1, 0)[:, self._places(events)]
             if self.silences is not None:
-                broken = breaks_silence(self.silences[..., places], events) & (places >= 0)
-                levels = namespace(levels, broken).where(broken.any(), 0, levels)
+                foreign = self._is_foreign(events)
+                levels = namespace(levels, foreign).where(foreign, 0, levels)
         context = np.zeros((labels, 0)) if self.context is None else self.context.weights
         ceilings = np.full(labels, np.inf) if self.ceilings is None else self.ceilings
         return Parameters(self.biases, self.weights, context, ceilings, levels)

@@ -118,6 +118,14 @@ class Model:
         rates = _sweep.rates(self.dynamics(), grid, self.width, *times)
         return namespace(rates).asarray(rates)[:count]
 
+    def window_edges(
+        self, events: Events, sequence: int, elapsed: int, lags: tuple[float, float]
+    ) -> Int[np.ndarray, "2"]:
+        """A window's first tick and the tick after its last, from the start of the sequence."""
+        grid = self._grid(events)
+        present = grid.locate(np.array([sequence]), np.array([elapsed]))
+        return grid.ruler.edges(present - np.rint(np.divide(lags[::-1], self.width)).astype(int))
+
     def rate_paths(self, events: Events) -> Iterator[RatePath]:
         """Each label's rate, with a piece for each bin."""
         grid, dynamics = self._grid(events), self.dynamics()

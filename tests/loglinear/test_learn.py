@@ -132,6 +132,9 @@ def test_sequences_that_differ_in_level_give_no_edges():
         assert jgem.log_likelihood(fit, known) > jgem.log_likelihood(flat, known)
     others = trials(rng, sizes[::-1], rng.integers(1, 1001, sizes.sum()))
     assert jgem.log_likelihood(fit, others) == jgem.log_likelihood(flat, others)
+    # That holds too at a time before any event has shown them to be others.
+    early = [jgem.intensity(model, others, 0.5, sequence=0) for model in (fit, flat)]
+    np.testing.assert_array_equal(*early)
 
 
 def test_a_response_at_the_start_of_each_trial_gives_no_edges():

@@ -51,6 +51,18 @@ def test_a_ratio_is_the_change_when_its_events_are_deleted(name):
             assert cause.ratio == pytest.approx(found.rate / without)
 
 
+@pytest.mark.parametrize("width", [1, 0.7])
+def test_a_binned_models_causes_lie_in_the_bins_before(width):
+    model = jgem.par.model([[0, 0], [0.5, 0]], -1, decay=0, width=width, labels="AB")
+    times = np.array([2.9, 3, 3.1, 3.9, 4, 4.2]) * width
+    events = jgem.from_lists({"A": times, "B": [4.8 * width]}, start=0, end=10)
+    found = jgem.explain(model, events, -1)
+    [cause] = found.causes
+    assert cause.times == pytest.approx(times[1:4])
+    assert cause.ratio == pytest.approx(np.exp(1.5))
+    assert found.baseline == found.rate_without_past
+
+
 def test_an_old_event_still_counts_as_the_latest_one():
     random = np.random.default_rng(0)
     codes = np.cumsum(1 + (random.random(1500) < 0.05)) % 3  # the labels mostly take turns
