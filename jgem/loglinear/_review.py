@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jgem._host import on_all_cores
+from jgem._model import CONFIDENCE
 from jgem._progress import track
 from jgem.loglinear._assemble import Outcome, Results, for_each, summarise
 from jgem.loglinear._inflation import is_inflated
@@ -22,7 +23,7 @@ from jgem.loglinear._mixed import VARIANCES, Design
 from jgem.loglinear._points import Points
 from jgem.loglinear._search import Search
 from jgem.loglinear._structure import NO_CLIP
-from jgem.loglinear._terms import FALSE_ALARMS, Product, Window
+from jgem.loglinear._terms import Product, Window
 
 _MOST_PARENTS = 32  # that are weighed for a label, unless it has more edges
 _OCTAVES = 2  # between the knots of a response
@@ -63,7 +64,7 @@ def review(done: Results, progress: bool) -> Results:
 
     def conclude(search: Search) -> Outcome:
         parents, outcome = weighings[search.child].parents, done[search.child][1]
-        passed = list(compress(parents, probability(evidence[search.child]) > 1 - FALSE_ALARMS))
+        passed = list(compress(parents, probability(evidence[search.child]) > CONFIDENCE))
         if set(passed) == set(search.others).intersection(outcome.estimate.families()):
             return outcome
         return summarise(search, search.run_with(passed, outcome.estimate, outcome.levels))
@@ -128,7 +129,8 @@ def _weigh(search: Search, outcome: Outcome) -> _Weighing:
 
     sample = search.draw_closely(estimate, outcome.levels, _CONTROLS)
     windows = [term for term in estimate.terms if isinstance(term, Window)]
-    knots = search.survey.horizons[::_OCTAVES]
+    # A hidden drive may outlast any edge, so the label's own past is not held to the horizon.
+    knots = search.survey.octaves[::_OCTAVES]
 
     def response(parent: int) -> np.ndarray:
         # The age of a parent's latest event does not show a purely delayed effect.

@@ -44,7 +44,7 @@ class Search:
         floors = events.floors[self.cases.sequences]
         self._screened = Sample(survey.timeline.index, survey.ladder, self.cases.ticks, floors)
         self.dispersion = dispersion(events.ticks[own], events)
-        prices = Prices.of(own.size, len(events.labels), len(survey.horizons))
+        prices = Prices.of(own.size, len(events.labels), len(self.horizons))
         self.prices = prices.times(self.dispersion)
         self.sequence_counts = None
         if survey.levels:
@@ -61,7 +61,7 @@ class Search:
     @property
     def horizons(self) -> list[int]:
         """The octaves that this label's windows may reach."""
-        return [horizon for horizon in self.survey.horizons if horizon <= self.top]
+        return [horizon for horizon in self.survey.octaves if horizon <= self.top]
 
     @property
     def others(self) -> list[int]:

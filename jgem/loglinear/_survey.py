@@ -36,7 +36,7 @@ class Survey(NamedTuple):
     ladder: Ladder
     top: int  # the longest lag, in ticks
     top_with_levels: int  # that for a label whose level differs between sequences
-    horizons: list[int]  # the ladder's octaves
+    octaves: list[int]  # of the ladder, whatever the longest lag
     mix_horizons: list[int]  # over which a workflow's recent labels are counted
     sequences: Int[np.ndarray, "event"]
     scored: Bool[np.ndarray, "event"]
@@ -90,7 +90,7 @@ def survey_log(
         ladder=ladder,
         top=top,
         top_with_levels=top_with_levels,
-        horizons=[rung for rung in octaves if shortest <= rung <= top],
+        octaves=[rung for rung in octaves if shortest <= rung],
         mix_horizons=sorted({min(span, reach) for span in spans}),
         sequences=events.sequence_codes,
         scored=events.scored,

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import signal, special, stats
 
 import jgem
 from jgem import loglinear
@@ -76,6 +76,17 @@ def test_overall_activity_neither_hides_causes_that_add_up_nor_makes_others_inhi
 ):
     found = pairs(loglinear.learn(cascades(true, labels, offspring)))
     assert {(parent, child) for parent, child in found if parent != child} == set(true)
+
+
+def test_a_hidden_drive_that_outlasts_the_horizon_makes_few_edges():
+    rng, false = np.random.default_rng(0), 0
+    for _ in range(4):
+        drive = np.exp(signal.lfilter([0.2], [1, -0.98], rng.normal(size=5000)))
+        times = rng.choice(drive.size, 2400, p=drive / drive.sum()) + rng.random(2400)
+        fit = loglinear.learn(jgem.from_arrays(times, rng.integers(6, size=2400)), horizon=3)
+        false += sum(parent != child for parent, child in pairs(fit))
+    # No model of a hidden drive is exact, so allow what testing each pair at 5% would give.
+    assert false <= 0.05 * 4 * 6 * 5
 
 
 def cases(seed, count):
