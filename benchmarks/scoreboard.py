@@ -1,6 +1,7 @@
 """Score the three learners on public data, with their defaults, beside the published scores.
 
 Usage: python -m benchmarks.scoreboard DATA [--sets NAME ...] [--models NAME ...] [--no-held-out]
+                                          [--shuffles N]
 
 docs/choosing.md says where each set is published, and how DATA is laid out. The first fit of a run
 includes compilation, so name one set and one model to time a cold start.
@@ -45,7 +46,22 @@ def edge_scores(ranked: Sequence[Pair], true: set[Pair]) -> tuple[int, float, fl
     return hits.size, precision, recall, f1(ranked, true), precisions[hits].sum() / len(true)
 
 
-def graph_rows(folder: Path, models: Sequence[str], held_out: bool) -> Iterator[tuple]:
+def shuffled(events: jgem.Events, seed: int) -> jgem.Events:
+    """The same sequences in another order, so that a learner's control times fall elsewhere."""
+    names = np.random.default_rng(seed).permutation(events.ends.size)[events.sequence_codes]
+    labels = np.array(events.labels)[events.codes]
+    return jgem.from_arrays(events.times, labels, names, start="first", end="last")
+
+
+def ranked_pairs(fit: jgem.Fit) -> list[Pair]:
+    """The edges between different labels, strongest first."""
+    edges = [edge for edge in jgem.edges(fit) if edge.parent != edge.child]
+    return [(str(edge.parent), str(edge.child)) for edge in edges]
+
+
+def graph_rows(
+    folder: Path, models: Sequence[str], held_out: bool, shuffles: int
+) -> Iterator[tuple]:
     """Directed edges against the known graph, with self-loops left out."""
     # All devices of an alarm set were watched over the same period.
     events = jgem.read_events(folder / "events.csv.gz", start="first", end="last")
@@ -67,9 +83,10 @@ def graph_rows(folder: Path, models: Sequence[str], held_out: bool) -> Iterator[
         except jgem.InputError as refusal:
             print(f"{model} refused {folder.name}: {refusal}")
             continue
-        edges = [edge for edge in jgem.edges(fit) if edge.parent != edge.child]
-        ranked = [(str(edge.parent), str(edge.child)) for edge in edges]
-        yield model, *edge_scores(ranked, true), gain, *seconds
+        yield model, *edge_scores(ranked_pairs(fit), true), gain, *seconds
+        for seed in range(shuffles if events.ends.size > 1 else 0):
+            fit, seconds = timed_fit(model, shuffled(events, seed))
+            yield f"{model}, shuffle {seed}", *edge_scores(ranked_pairs(fit), true), None, *seconds
 
 
 def taxi_rows(folder: Path, models: Sequence[str]) -> Iterator[tuple]:
@@ -100,7 +117,9 @@ def rhythm_rows(models: Sequence[str]) -> Iterator[tuple]:
             )
 
 
-def main(data: Path, sets: Sequence[str], models: Sequence[str], held_out: bool) -> None:
+def main(
+    data: Path, sets: Sequence[str], models: Sequence[str], held_out: bool, shuffles: int
+) -> None:
     """Print a table for each set."""
     print(f"JAX {jax.__version__} on {jax.default_backend()}")
     for name in sets:
@@ -110,7 +129,7 @@ def main(data: Path, sets: Sequence[str], models: Sequence[str], held_out: bool)
             header, rows = ["planted", "fewest found", "most false"], rhythm_rows(models)
         else:
             header = ["edges", "precision", "recall", "F1", "avg. precision", "held-out gain"]
-            rows = graph_rows(data / name, models, held_out)
+            rows = graph_rows(data / name, models, held_out, shuffles)
         print(
             Table(["model", *header, "CPU seconds", "seconds"], list(rows), name),
             end="\n\n",
@@ -125,4 +144,7 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", choices=every_set, default=every_set)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--held-out", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument(
+        "--shuffles", type=int, default=0, help="more fits, each with the sequences in a new order"
+    )
     main(**vars(parser.parse_args()))
