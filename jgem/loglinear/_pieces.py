@@ -27,7 +27,7 @@ class Steps(NamedTuple):
         counts = np.arange(self.counts.max(initial=0) + 1)
         table = window_values(counts, self.window.clip, self.window.damped).astype(dtype)
         spans = np.diff(self.places, prepend=0, append=size)
-        return table.take(np.append(0, self.counts)).repeat(spans)
+        return table.take(np.pad(self.counts, (1, 0))).repeat(spans)
 
 
 class Pieces(NamedTuple):
