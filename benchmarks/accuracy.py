@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import jgem
-from benchmarks.networks import draw, f1, pairs_of, random_network
+from benchmarks.networks import pairs_of
 from jgem import tgem
 
-DAY = 86_400
 Seeds = range
 Rows = Iterator[tuple[str, str]]
 
@@ -21,16 +20,6 @@ Rows = Iterator[tuple[str, str]]
 def learned_pairs(events: jgem.Events) -> set[tuple[str, str]]:
     """The edges that `learn` finds."""
     return pairs_of(tgem.learn(events, progress=False))
-
-
-def networks(seeds: Seeds) -> Rows:
-    """Random networks whose horizons are spread over a factor of 64."""
-    scores = []
-    for seed in seeds[::20]:
-        truth = random_network(20, seed, octaves=6)
-        scores.append(f1(learned_pairs(draw(truth, 200_000, seed)), pairs_of(truth)))
-    summary = f"mean {np.mean(scores):.3f}, least {min(scores):.3f}, of {len(scores)} networks"
-    yield "Edge F1 at 20 labels and 200,000 events", summary
 
 
 def balance(seeds: Seeds) -> Rows:
@@ -55,34 +44,8 @@ def independent(seeds: Seeds) -> Rows:
             yield name, f"{alarms} of {len(seeds)} runs"
 
 
-def rhythm(seeds: Seeds) -> Rows:
-    """Ten labels whose daily peak is five times the trough: 50,000 events over 60 days."""
-    for planted in (set(), {("0", "1"), ("2", "3"), ("4", "5")}):
-        found = [learned_pairs(rhythmic_log(seed, planted)) for seed in seeds[::10]]
-        false = max(sum(parent != child for parent, child in pairs - planted) for pairs in found)
-        summary = f"at most {false} false edges between labels, in {len(found)} runs"
-        if planted:
-            summary += f"; all planted ones in {sum(pairs >= planted for pairs in found)}"
-        yield f"A shared daily rhythm, with {len(planted)} edges planted", summary
-
-
-def rhythmic_log(seed: int, planted: set[tuple[str, str]]) -> jgem.Events:
-    """Ten labels that share a daily rhythm, with some edges on top."""
-    random, trains = np.random.default_rng(seed), {}
-    for label in map(str, range(10)):
-        times = random.uniform(0, 60 * DAY, 5000 * 5 // 3)
-        trains[label] = times[
-            random.uniform(0, 5, times.size) < 3 + 2 * np.sin(math.tau * times / DAY)
-        ]
-    for parent, child in sorted(planted):  # a tenth of a parent's events bring one within a minute
-        echoes = trains[parent][::10]
-        trains[child] = np.append(trains[child], echoes + random.uniform(0, 60, echoes.size))
-    start = np.datetime64("2024-01-01")
-    return jgem.from_lists({k: start + v.astype("timedelta64[s]") for k, v in trains.items()})
-
-
 STUDIES: dict[str, Callable[[Seeds], Rows]] = {
-    study.__name__: study for study in (networks, balance, independent, rhythm)
+    study.__name__: study for study in (balance, independent)
 }
 
 
@@ -91,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=", ".join(STUDIES))
     parser.add_argument("--seed", type=int, default=1000, help="the first")
-    parser.add_argument("--runs", type=int, default=200, help="the larger studies take fewer")
+    parser.add_argument("--runs", type=int, default=200, help="how many logs of each kind")
     options = parser.parse_args()
     print("| Study | Result |\n|---|---|")
     for name in options.studies or STUDIES:

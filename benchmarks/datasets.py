@@ -13,7 +13,7 @@ import jgem
 from benchmarks.thinning import Pair
 
 # All devices of a set were watched over the same period, and so were all neurons.
-_SHARED_WINDOW = (
+SHARED_WINDOW = (
     "wireless-alarms",
     "microwave-alarms",
     "simulated-alarms-small",
@@ -53,7 +53,7 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
 _OPTIONS = {"common-input-neurons": {"horizon": 0.012}}
 _MAGNITUDE_CLASSES = (2.0, 2.5, 3.0, 3.5)  # the least magnitude of each
 
-WITH_TRUTH = (*_SHARED_WINDOW, *_LATHES, *_FROM_ZERO)
+WITH_TRUTH = (*SHARED_WINDOW, *_LATHES, *_FROM_ZERO)
 NAMES = (*WITH_TRUTH, *_SPLIT_IN_FILES, "swiss-quakes", *_EXPORTS, "system-logs/Linux")
 
 

@@ -1,0 +1,1 @@
+"""The parts of the scoreboard. `python -m benchmarks.scoreboard --help` lists them."""
