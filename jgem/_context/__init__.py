@@ -1,0 +1,1 @@
+"""Context: what moves a label's rate and is not an edge. Every learned event model has it."""

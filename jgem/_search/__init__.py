@@ -1,0 +1,1 @@
+"""The one search behind every `learn`, and the test that tells its edges from links."""

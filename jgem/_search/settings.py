@@ -1,0 +1,33 @@
+"""Every number that a user or a study might want to change in the search."""
+
+from jgem._pytree import pytree
+
+
+@pytree
+class Settings:
+    """The search's knobs. The defaults are one rule for all logs; none depends on a unit.
+
+    Attributes:
+        controls: Control times for each event. With `m`, case-control sampling keeps
+            `m / (m + 1)` of the information.
+        window_price: Multiplies a window's price, `max(log(n) / 2, 3) + log(octaves)` nats for a
+            label with `n` events. That is the extended BIC (Chen and Chen, 2008).
+        parent_price: Multiplies the further price of a parent, `log(labels)` nats.
+        context_price: The nats that one resolution of a context table must gain.
+        detail: One more window on a known parent must also gain this share of all that the
+            label has gained, which stops the search from chasing a large log's every ripple.
+        rounds: The most steps for one label.
+        activity: Whether events of any label may act as one more parent, as context.
+        order: Whether to add context tables on the order of the latest events.
+        additive: Whether a log-linear label's excitations may add instead of multiply.
+    """
+
+    controls: float = 3.0
+    window_price: float = 1.0
+    parent_price: float = 1.0
+    context_price: float = 6.0
+    detail: float = 0.001
+    rounds: int = 24
+    activity: bool = True
+    order: bool = True
+    additive: bool = True
