@@ -1,6 +1,6 @@
 """Check columns of times and names, and make `Events` of them. Every reader ends here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -11,6 +11,7 @@ from jgem._events.names import MISSING, Coded, as_name, listed, recoded, sorted_
 from jgem._events.order import sort_rows, sort_ties
 from jgem._events.timeline import lay_out
 from jgem._events.times import LARGEST, Times, as_fraction
+from jgem._events.zones import from_epoch, in_zone
 from jgem._limits import MAX_EVENTS, MAX_LABELS
 from jgem._status import Status
 
@@ -31,6 +32,8 @@ class Options(TypedDict, total=False):
     resolution: Any
     drop_missing: bool
     labels: Iterable[Label] | None
+    timezone: Any
+    unit: str | None
 
 
 def check_size(events: int) -> None:
@@ -59,12 +62,18 @@ def assemble(
     resolution: Any = None,
     drop_missing: bool = False,
     labels: Iterable[Label] | None = None,
+    timezone: Any = None,
+    unit: str | None = None,
 ) -> Events:
     """Build events from each row's time, label (`kinds`) and sequence (`groups`)."""
     kinds = used_names(kinds)
     check_label_count(len(kinds.values), source.label_column)
     groups = None if groups is None else used_names(groups)
-    values, notes = times.values, list(source.notes)
+    if unit is not None:
+        times = from_epoch(times, unit, source.row)
+    if timezone is not None:
+        times = in_zone(times, timezone, source.row, drop_missing)
+    values, notes = times.values, [*source.notes, *times.notes]
 
     rows = None  # the row that each value came from, once they differ
     if complaint := _find_missing(values, kinds, groups, source):
@@ -151,6 +160,20 @@ def _widened(kinds: Coded, labels: Iterable[Label]) -> Coded:
     return recoded(kinds, names)
 
 
+def is_list(bound: Any) -> bool:
+    """Whether a `start` or an `end` has a value for each sequence, in their order."""
+    return isinstance(bound, list | tuple) or (
+        getattr(bound, "ndim", 0) == 1 and not _is_mapping(bound)
+    )
+
+
+def by_name(bound: Any, what: str, names: Sequence[Any]) -> dict[Any, Any]:
+    """A list of starts or of ends as a mapping from the sequences' names."""
+    if len(bound) != len(names):
+        raise InputError(f"{what}= has {len(bound):,} entries for {len(names):,} sequences")
+    return dict(zip(names, bound, strict=True))
+
+
 def _is_mapping(bound: Any) -> bool:
     return isinstance(bound, Mapping) or hasattr(bound, "items")  # a pandas Series is no Mapping
 
@@ -177,6 +200,9 @@ def _bounds(bound: Any, what: str, names: tuple[Label, ...], times: Times) -> np
     """The user's `start` or `end` for each sequence, in the unit of the values."""
     if bound is None:
         return None
+    if is_list(bound):
+        names = names or (0,)
+        bound = by_name(bound, what, names)
     if not _is_mapping(bound):
         return np.full(max(len(names), 1), times.place(bound, f"{what}="))
     given = {str(as_name(key)): value for key, value in bound.items()}

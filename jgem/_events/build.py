@@ -7,10 +7,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.assemble import Options, Source, assemble, check_size
+from jgem._events.assemble import Options, Source, assemble, by_name, check_size, is_list
 from jgem._events.events import Events, Label
-from jgem._events.names import Coded, as_name, encode, unmasked
-from jgem._events.times import as_times
+from jgem._events.names import Coded, as_name, encode, flattened, unmasked
+from jgem._events.spike_trains import check_units, recorded_bounds
+from jgem._events.times import as_times, has_unit, in_seconds
 
 
 def from_arrays(
@@ -23,6 +24,8 @@ def from_arrays(
     resolution: Any = None,
     drop_missing: bool = False,
     vocabulary: Iterable[Label] | None = None,
+    timezone: Any = None,
+    unit: str | None = None,
 ) -> Events:
     """Build events from one time and one label for each, in any order.
 
@@ -30,15 +33,18 @@ def from_arrays(
         times: Numbers in any unit, or dates, whose unit is then the second.
         labels: Text or integers.
         sequences: The trial, case or device of each event. History never crosses sequences.
-        start: The time after which events were observed, or a mapping from each sequence to its
-            own. Events at or before it are history. By default, each sequence's first event;
-            `"first"` is the first event of the whole log.
+        start: The time after which events were observed; or one for each sequence, as a mapping
+            or as a list in the order of their sorted names. Events at or before it are history.
+            By default, each sequence's first event; `"first"` is the first of the whole log.
         end: Likewise the last time observed. By default, each sequence's last event; `"last"` is
             the last of the whole log.
         resolution: The step of the recording clock, to which times are rounded, or 0 for
             continuous time. By default it is found from the times.
         drop_missing: Drop rows with an empty cell, and say so in `notes`, instead of refusing.
         vocabulary: All the labels, if some never occur. The other constructors call it `labels`.
+        timezone: The zone of dates that were written without one, such as `"Europe/Berlin"`.
+        unit: What numbers count since 1970, which makes them dates: `"s"`, `"ms"`, `"us"`, `"ns"`,
+            `"min"`, `"h"` or `"d"`; or `"excel"` for a spreadsheet's serial dates.
 
     Example:
         >>> from_arrays([0.5, 2.0, 1.5], ["A", "B", "A"], start=0, end=10)
@@ -62,6 +68,8 @@ def from_arrays(
         resolution=resolution,
         drop_missing=drop_missing,
         labels=vocabulary,
+        timezone=timezone,
+        unit=unit,
     )
 
 
@@ -71,9 +79,10 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     Args:
         trains: A mapping from labels to times, or a list of times for labels 0, 1, 2, ...; or,
             for several sequences, a list or a mapping of those. tick's `timestamps` and lists of
-            realisations have these forms. A label with no times is kept.
-        **options: `start`, `end`, `resolution` and `drop_missing` as in `from_arrays`, and
-            `labels` for all the labels if some are not listed.
+            realisations have these forms. A label with no times is kept. neo's spike trains are
+            read in seconds, and bring their own `start` and `end`.
+        **options: Those of `from_arrays`, and `labels` for all the labels if some are not listed.
+            A list of starts or ends follows the order in which the sequences are given.
 
     Example:
         >>> from_lists({"A": [1, 4], "B": [2], "C": []}, start=0, end=5).labels
@@ -82,11 +91,12 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     outer = _entries(trains, "trains")
     nested = any(_holds_trains(value) for _, value in outer)
     sequences = outer if nested else [(None, trains)]
-    keys, arrays = [], []
+    keys, arrays, given = [], [], []
     for sequence, group in sequences:
         for label, train in _entries(group, f"sequence {sequence!r}"):
             keys.append((sequence, label))
             arrays.append(_as_train(train, label))
+            given.append(train)
     sizes = np.array([array.size for array in arrays], np.int64)
     check_size(int(sizes.sum()))
     stops = np.cumsum(sizes)
@@ -106,6 +116,14 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     groups = Coded(codes, [sequence for sequence, _ in keys]) if nested else None
     if options.get("labels") is None and keys:
         options["labels"] = kinds.values
+    names = [as_name(name) for name, _ in sequences]
+    if any(map(has_unit, given)):
+        check_units(given, options.get("start"), options.get("end"))
+    for what in ("start", "end"):
+        if options.get(what) is None:
+            options[what] = recorded_bounds(given, [as_name(name) for name, _ in keys], what)
+        if nested and is_list(options[what]):
+            options[what] = by_name(options[what], what, names)
     start = options.get("start")
     if (
         nested
@@ -114,7 +132,7 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
         and not hasattr(start, "items")
     ):
         # A trial in which nothing happened was still observed, and a mapping names it.
-        options["start"] = {as_name(name): start for name, _ in outer}
+        options["start"] = dict.fromkeys(names, start)
     return assemble(as_times(joined, describe), kinds, groups, Source(describe), **options)
 
 
@@ -127,8 +145,9 @@ def _entries(container: Any, what: str) -> list[tuple[Any, Any]]:
 
 
 def _as_train(train: Any, label: Any) -> np.ndarray:
+    train = train.t if hasattr(train, "time_support") else in_seconds(train)  # pynapple, or neo
     with contextlib.suppress(ValueError):  # a ragged list
-        if (array := np.asarray(unmasked(train))).ndim == 1:
+        if (array := flattened(np.asarray(unmasked(train)))).ndim == 1:
             return array
     raise InputError(f"label {label!r} needs a flat list of times")
 
@@ -137,7 +156,9 @@ def _holds_trains(value: Any) -> bool:
     """Whether a value is a whole sequence, as opposed to one label's times."""
     if isinstance(value, Mapping):
         return True
-    if isinstance(value, str) or not np.iterable(value):
+    if isinstance(value, str) or hasattr(value, "time_support") or not np.iterable(value):
         return False
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return flattened(value).ndim > 1
     first = next(iter(value), None)
     return np.iterable(first) and not isinstance(first, str)

@@ -26,11 +26,16 @@ def unmasked(column: Any) -> Any:
     return column.tolist() if isinstance(column, np.ndarray) and hasattr(column, "mask") else column
 
 
+def flattened(array: np.ndarray) -> np.ndarray:
+    """A matrix of one column or one row, as MATLAB saves a vector, as that vector."""
+    return array.ravel() if array.ndim == 2 and 1 in array.shape else array
+
+
 def encode(column: Any, what: str) -> Coded:
     """Code a column of any type. The values come in no particular order, and may be unused."""
     column = unmasked(column)
     # NumPy would turn a list such as ["A", nan] into text.
-    array = np.asarray(column, object if isinstance(column, list | tuple) else None)
+    array = flattened(np.asarray(column, object if isinstance(column, list | tuple) else None))
     if array.ndim != 1:
         raise InputError(f"{what} must be one-dimensional, not of shape {array.shape}")
     if array.dtype.kind in "iu" and array.size:

@@ -3,27 +3,33 @@
 import pyarrow as pa
 
 from jgem._events.cells import Cells, as_numpy
-from jgem._events.times import Times, as_times
+from jgem._events.compact import doubtful_layouts
+from jgem._events.times import Times, from_numbers
 
 OTHER_MARK = {".": ",", ",": "."}
-COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?"
 MAYBE_THOUSANDS = r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})?)"
-LOOKS_LIKE_ONE = r"[+-]?(\d[\d,' ]*(\.\d*)?|\.\d+|\d{1,3}(\.\d{3})+(,\d*)?)([eE][+-]?\d+)?"
+LOOKS_LIKE_ONE = (
+    r"[+-]?(\d[\d,']*( \d{3})*([.,]\d*)?|\.\d+|\d{1,3}(\.\d{3})+(,\d*)?)([eE][+-]?\d+)?"
+)
 
 
 def plain_numbers(cells: Cells) -> Times | None:
     """The cells as numbers, if they are all written as a program would write them."""
     numbers = cells.cast(pa.int64(), pa.float64())
-    return None if numbers is None else as_times(as_numpy(numbers))
+    return None if numbers is None else from_numbers(as_numpy(numbers))
 
 
-def check_unambiguous(cells: Cells, commas_likely: bool) -> None:
-    """Refuse plain numbers that may as well be dates, or thousands set off by points."""
-    if cells.all_match(COMPACT_DATE):
-        layout = "%Y%m%d%H%M%S"[: len(cells.text[0].as_py()) - 2]
+def check_not_dates(cells: Cells) -> None:
+    """Refuse plain numbers that may as well be dates or times of day."""
+    if layouts := doubtful_layouts(cells):
+        choices = " or ".join(map(repr, layouts))
         raise cells.error(
-            0, f"may be a date or a number: pass time_format={layout!r} or decimal='.'"
+            0, f"may be a date or a number: pass time_format={choices}, or decimal='.' for numbers"
         )
+
+
+def check_not_thousands(cells: Cells, commas_likely: bool) -> None:
+    """Refuse plain numbers whose points may as well set off thousands."""
     if cells.all_match(MAYBE_THOUSANDS) and (pointed := cells.match(r".*\..*")).any():
         # A program that pads 1.23 to 1.230 would also have padded 12.
         padded_unevenly = not pointed.all() and cells.match(r".*\...0").any()

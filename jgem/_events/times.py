@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 from jaxtyping import Float
 
 from jgem._errors import InputError
-from jgem._events.names import unmasked
+from jgem._events.names import flattened, unmasked
 from jgem._host import is_traced
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 LARGEST = 1e30  # far inside float32, in which origins and traced durations are held
 OFFSETS = "offsets"
+_NUMBER = re.compile(r"[+-]?[\d.]+([eE][+-]?\d+)?")
+_STAMPS_FROM = 19 * 10**10  # numbers such as 190001010000 may be a date and a time of day
 
 
 class Times(NamedTuple):
@@ -27,6 +30,9 @@ class Times(NamedTuple):
         scale: The values in one of the user's units, such as 1000 for dates in milliseconds.
         dated: Whether they are dates, counted from the Unix epoch.
         zone: The dates' time zone; `OFFSETS` if they carried only their offsets from UTC.
+        yearless: Whether the dates were written without a year.
+        unit: If they were read with `unit=`, the values in one of that unit.
+        notes: What was assumed in reading them.
     """
 
     values: Float[np.ndarray, "row"]
@@ -34,6 +40,9 @@ class Times(NamedTuple):
     scale: int = 1
     dated: bool = False
     zone: str | None = None
+    yearless: bool = False
+    unit: int | None = None
+    notes: tuple[str, ...] = ()
 
     def place(self, moment: Any, what: str) -> float:
         """Where a number or a date that the user gave lies among the values."""
@@ -41,6 +50,8 @@ class Times(NamedTuple):
             if not self.values.size:
                 raise InputError(f"there are no events, so {what} cannot be {moment!r}")
             return float(self.values.min() if moment == "first" else self.values.max())
+        if self.unit and not has_unit(moment) and _NUMBER.fullmatch(str(moment)):
+            return float(as_fraction(moment, what) * self.unit - self.base)
         if isinstance(moment, str | datetime.date | np.datetime64):
             from jgem._events.text import parse_moment
 
@@ -62,8 +73,31 @@ class Times(NamedTuple):
         return f"{time:.15g}"
 
 
+def has_unit(value: Any) -> bool:
+    """Whether a value is one of neo's quantities, whose unit `np.asarray` would drop."""
+    return hasattr(value, "rescale")
+
+
+def in_seconds(value: Any) -> Any:
+    """neo's quantities, alone or in a list, in seconds. Other values stay as they are."""
+    if isinstance(value, list | tuple) and value and has_unit(value[0]):
+        if not all(map(has_unit, value)):
+            raise InputError("some of the times have a unit, and some have none")
+        return list(map(in_seconds, value))
+    if not has_unit(value):
+        return value
+    try:
+        seconds = float(value.units.rescale("s"))
+    except ValueError:
+        raise InputError(f"{value.dimensionality} is not a unit of time") from None
+    # Dividing by 1000 gives the float nearest to the true time, and multiplying by 0.001 does not.
+    numbers, parts = np.asarray(value, np.float64), round(1 / seconds)
+    return (numbers / parts if math.isclose(parts * seconds, 1) else numbers * seconds)[()]
+
+
 def as_fraction(amount: Any, what: str) -> Fraction:
     """A finite number, or a length of time in seconds, exactly."""
+    amount = in_seconds(amount)
     if isinstance(amount, datetime.timedelta | np.timedelta64):
         return Fraction(int(np.timedelta64(amount, "ns").astype(np.int64)), 10**9)
     if isinstance(amount, int | np.integer) and abs(int(amount)) <= LARGEST:
@@ -79,6 +113,7 @@ def as_fraction(amount: Any, what: str) -> Fraction:
 
 def as_times(column: Any, row: Callable[[int], str] = "row {}".format) -> Times:
     """Read numbers, dates, durations, or any of them written as text."""
+    column = in_seconds(column)
     dtype = getattr(column, "dtype", getattr(column, "type", None))
     if any(getattr(dtype, name, None) for name in ("tz", "time_zone")):  # NumPy would lose the zone
         import pyarrow
@@ -87,15 +122,19 @@ def as_times(column: Any, row: Callable[[int], str] = "row {}".format) -> Times:
 
         return parse_column(pyarrow.array(column), Style(), row)
     try:
-        array = np.asarray(unmasked(column))
+        array = flattened(np.asarray(unmasked(column)))
     except ValueError:
         raise InputError("times must be one-dimensional; from_lists takes lists of lists") from None
     if array.ndim != 1:
         raise InputError(f"times must be one-dimensional, not of shape {array.shape}")
-    if array.dtype.kind == "f":
-        return Times(array if array.dtype == np.float32 else array.astype(np.float64, copy=False))
-    if array.dtype.kind in "iu":
-        return from_integers(array, np.zeros(array.size, bool))
+    if array.dtype.kind in "iuf":
+        if array.size and array[0].item() >= _STAMPS_FROM and str(array[0])[:2] in ("19", "20"):
+            import pyarrow
+
+            from jgem._events.text import Style, parse_column
+
+            return parse_column(pyarrow.array(array), Style(may_ask=False), row)
+        return from_numbers(array)
     if array.dtype.kind in "mM":
         return from_datetimes(array)
     if array.dtype.kind in "OUST":
@@ -103,6 +142,13 @@ def as_times(column: Any, row: Callable[[int], str] = "row {}".format) -> Times:
 
         return parse_column(from_objects(array.tolist()), Style(), row)
     raise InputError(f"times must be numbers or dates, not {array.dtype}")
+
+
+def from_numbers(array: np.ndarray) -> Times:
+    """Integers or floats, in their own unit."""
+    if array.dtype.kind == "f":
+        return Times(array if array.dtype == np.float32 else array.astype(np.float64, copy=False))
+    return from_integers(array, np.zeros(array.size, bool))
 
 
 def from_integers(integers: np.ndarray, missing: np.ndarray) -> Times:

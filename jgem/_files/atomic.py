@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from jgem._scratch import temporary
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -20,17 +22,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield target
         return
     target = target.resolve()
-    temporary = target.with_name(f".{secrets.token_hex(8)}{''.join(target.suffixes[-2:])[-32:]}")
-    try:
-        temporary.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
+    draft = target.with_name(f".{secrets.token_hex(8)}{''.join(target.suffixes[-2:])[-32:]}")
+    with temporary(draft):
+        try:
+            draft.touch(exist_ok=False)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         if target.exists():
-            shutil.copymode(target, temporary)
-        yield temporary
-        with temporary.open("r+b") as file:
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        draft.replace(target)

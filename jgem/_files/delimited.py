@@ -2,10 +2,8 @@
 
 import csv
 import functools
-import io
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,37 +13,51 @@ import pyarrow.csv
 from jgem._errors import InputError
 from jgem._events.assemble import check_size
 from jgem._events.cells import as_numpy
-from jgem._files.columns import Wanted
+from jgem._files.columns import HEAD_ROWS, Wanted
 from jgem._files.header import Header, find_header
+from jgem._files.headings import folded
 from jgem._files.tables import Table
 
 HEAD = 100_000  # characters in which the header must lie; under the csv module's limit on a cell
 BLOCK = 1 << 22  # bytes parsed at a time, and so the most in a row
+COMMENT = "# "  # without the space, #1 is a name
 
 
-def read_delimited(source: Path | pa.Buffer, wanted: Wanted) -> Table:
-    """Read a file in UTF-8, compressed as its name says. Rows are numbered as in a spreadsheet."""
+def header_of(path: Path, wanted: Wanted, separator: str | None) -> tuple[Header, list[Header]]:
+    """A file's header, and the first rows below it."""
+    with _text(path) as file:
+        head = file.read(HEAD).removeprefix("\ufeff")
+    header, below = find_header(head, wanted, separator)
+    if "\0" in "".join(header.names):
+        raise InputError(
+            "this is not a table of text: give the file the ending of its format, such as "
+            ".parquet or .xlsx, or pass encoding= if it is UTF-16 without a byte-order mark"
+        )
+    return header, below[: -1 if len(head) == HEAD else None]  # the last may have been cut
 
-    def text() -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(source), "utf-8", newline="")
 
-    with text() as file:
-        header = find_header(file.read(HEAD).removeprefix("\ufeff"), wanted)
-    chosen = wanted.choose(header.names)
-    body = _Body(header, sorted(chosen.used))
+def read_delimited(path: Path, wanted: Wanted, separator: str | None = None) -> Table:
+    """Read a file in UTF-8. Rows are numbered as in a spreadsheet."""
+    header, below = header_of(path, wanted, separator)
+    rows = [row.names for row in below if row.names != header.names]
+    rows = [row for row in rows if not row[0].startswith(COMMENT)][:HEAD_ROWS]
+    chosen = wanted.choose(header.names, lambda at: [row[at] for row in rows if at < len(row)])
+    body = _Body(header, chosen.used)
     try:
-        body.read(pa.input_stream(source))
+        with pa.OSFile(str(path)) as stream:
+            body.read(stream)
     except pa.ArrowInvalid as error:
-        _check_quotes(text, header)
+        _check_quotes(path, header)
         raise InputError(body.problem or f"this is not a CSV file: {error}"[:200]) from None
     if body.has_line_breaks:
-        _check_quotes(text, header)
+        _check_quotes(path, header)
     table, numbers = body.finish()
     if body.ends_in_total:
         raise InputError(f"row {numbers[-1]} holds totals, not an event: delete it")
     counts = {
         "skipped rows above the header": header.rows - 1,
         "skipped rows of comment": body.comments,
+        "skipped rows that repeat the header": body.headers,
         "rows with fewer cells than the header, taken to lack the last": body.short,
     }
     return Table(
@@ -71,7 +83,7 @@ class _Body:
         self.filled = [np.zeros(0, bool)]  # for each batch, which rows are not blank
         self.odd: list[int] = []  # the numbers of the rows of another width
         self.mended: dict[int, list[str]] = {}  # the used cells of those that hold an event
-        self.comments = self.short = 0
+        self.comments = self.headers = self.short = 0
         self.ends_in_total = False
         self.has_line_breaks = False
         self.problem = ""
@@ -99,6 +111,7 @@ class _Body:
             filled = _is_filled(batch.column(self.used[0]))
             if not filled.all():
                 filled = functools.reduce(np.logical_or, map(_is_filled, batch.columns))
+            filled &= ~self._is_aside(batch)
             count += int(np.count_nonzero(filled))
             check_size(count + len(self.mended))
             self.has_line_breaks |= any(map(_has_line_break, batch.columns))
@@ -123,6 +136,25 @@ class _Body:
             numbers = numbers[order]
         return table[1:], numbers[1:] + self.header.rows
 
+    def _is_aside(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Which rows are comments, or the header again, as in files that were joined."""
+        names = self.header.names
+        comments = as_numpy(pc.starts_with(batch.column(0), COMMENT))
+        headers = np.zeros(len(batch), bool)
+        if (at := next((at for at in self.used if names[at]), None)) is not None:
+            # After a byte-order mark, a quote is part of the cell.
+            for ending in (names[at], f'{names[at]}"') if at == 0 else (names[at],):
+                headers |= as_numpy(pc.ends_with(batch.column(at), ending))
+        for row in np.flatnonzero(headers).tolist():
+            cells = (column[row].as_py() for column in batch.columns)
+            headers[row] = list(map(folded, cells)) == list(map(folded, names))
+        aside = comments | headers
+        if not self.batches and self.odd[:1] != [0]:
+            aside[:1] = False  # the header itself, which `finish` counts on
+        self.headers += int(np.count_nonzero(aside & headers))
+        self.comments += int(np.count_nonzero(aside & ~headers))
+        return aside
+
     def _mend(self, row: Any) -> str:
         """Keep a row that only lacks cells at its end, or has empty ones to spare."""
         width, number = len(self.schema), row.number - 1 - self.header.lines_above
@@ -130,7 +162,7 @@ class _Body:
         if number == 0:
             self.mended[0] = [""] * len(self.used)
             return "skip"
-        if row.text.startswith(("# ", "```")):
+        if row.text.startswith(COMMENT):
             self.comments += 1
             return "skip"
         try:
@@ -168,9 +200,13 @@ def _has_line_break(column: pa.Array) -> bool:
     return b"\n" in data or b"\r" in data
 
 
-def _check_quotes(text: Callable[[], io.TextIOWrapper], header: Header) -> None:
+def _text(path: Path) -> TextIO:
+    return path.open(encoding="utf-8", newline="")
+
+
+def _check_quotes(path: Path, header: Header) -> None:
     """Refuse a stray quote, which Arrow would let swallow the rows after it."""
-    with text() as file:
+    with _text(path) as file:
         for _ in range(header.lines_above):
             file.readline()
         number = header.rows

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -13,7 +14,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events, Label, require_events
 from jgem._events.times import coarsest
 from jgem._files.atomic import replacing
-from jgem._files.read import JSON, PARQUET, UNSUPPORTED, format_of
+from jgem._files.formats import JSON, NOT_TEXT, PARQUET, format_of
 from jgem._files.spelling import as_cell
 from jgem._model import Edge, Fit, Model, as_model
 from jgem._verbs.edges import edges
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 Target = str | os.PathLike[str] | TextIO
 EDGE_COLUMNS = ("parent", "child", "windows", "effect", "effect_low", "effect_high", "evidence")
 CHUNK = 1 << 16
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def edges_to_frame(model: Model | Fit, *, by_window: bool = False) -> "pandas.DataFrame":
@@ -51,7 +54,7 @@ def write_edges(model: Model | Fit, target: Target, *, by_window: bool = False) 
 
     In CSV, a label that a spreadsheet would run as a formula gets an apostrophe before it.
     """
-    if _format(target) in PARQUET:
+    if written_format(target) in PARQUET:
         _write_parquet(edges_to_frame(model, by_window=by_window), target)
     else:
         names, rows = _edge_table(model, by_window)
@@ -62,7 +65,8 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     """A graph with a node for each label, and an arrow from each parent to its child.
 
     An arrow has the columns of `edges_to_frame` that are known, and `weight`, the size of its
-    effect. All are text or numbers, so networkx can write the graph as GraphML or GEXF.
+    effect. All are text or numbers, so networkx can write the graph as GraphML or GEXF. XML
+    cannot hold control characters, so in a node's name they are written as escapes.
 
     Example:
         >>> from jgem import tgem
@@ -73,11 +77,12 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     import networkx
 
     graph = networkx.DiGraph()
-    graph.add_nodes_from(as_model(model).labels)
+    nodes = _node_names(as_model(model).labels)
+    graph.add_nodes_from(nodes.values())
     names, rows = _edge_table(model, by_window=False)
     for parent, child, *rest in rows:
         known = {name: cell for name, cell in zip(names[2:], rest, strict=True) if cell is not None}
-        graph.add_edge(parent, child, weight=abs(known["effect"]), **known)
+        graph.add_edge(nodes[parent], nodes[child], weight=abs(known["effect"]), **known)
     return graph
 
 
@@ -104,10 +109,19 @@ def write_events(events: Events, target: Target) -> None:
 
     Names are kept as text as in `write_edges`, and `read_events` gives them back as they were.
     """
-    if _format(target) in PARQUET:
+    if written_format(target) in PARQUET:
         _write_parquet(events_to_frame(events), target)
     else:
         _write_rows(_event_rows(events), target)
+
+
+def _node_names(labels: tuple[Label, ...]) -> dict[Label, Label]:
+    nodes: dict[Label, Label] = {label: label for label in labels}
+    for position, label in enumerate(labels):
+        if isinstance(label, str) and NOT_IN_XML.search(label):
+            name = NOT_IN_XML.sub(lambda found: found[0].encode("unicode_escape").decode(), label)
+            nodes[label] = f"{name} #{position}" if name in nodes else name
+    return nodes
 
 
 def _edge_table(model: Model | Fit, by_window: bool) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -181,10 +195,14 @@ def _dates(events: Events) -> np.ndarray:
     )
 
 
-def _format(target: Target) -> str:
-    form = format_of(Path(target)) if isinstance(target, str | os.PathLike) else ""
-    if form in JSON + UNSUPPORTED:
-        raise InputError(f"{form} files are not written: name a .csv, .csv.gz or .parquet file")
+def written_format(target: Target) -> str:
+    """The suffix that tells in which format to write. One that is not written is refused."""
+    if not isinstance(target, str | os.PathLike):
+        return ""
+    form, last = format_of(Path(target)), Path(target).suffix.lower()
+    if form not in PARQUET and (form in JSON + NOT_TEXT or last not in (form, *CODECS)):
+        ending = form if last == form or last in CODECS else last
+        raise InputError(f"{ending} files are not written: name a .csv, .csv.gz or .parquet file")
     return form
 
 
@@ -195,13 +213,15 @@ def _write_parquet(frame: "pandas.DataFrame", target: Any) -> None:
 
 def _write_rows(rows: Iterable[Iterable[str]], target: Target) -> None:
     """Write to a stream, or to a file that is compressed as its name says and replaced whole."""
-    separator = "\t" if _format(target) == ".tsv" else ","
+    separator = "\t" if written_format(target) == ".tsv" else ","
     lines = (separator.join(row) + "\n" for row in rows)
     if not isinstance(target, str | os.PathLike):
         target.writelines(lines)
         return
     with (
         replacing(target) as path,
-        io.TextIOWrapper(pa.output_stream(path), "utf-8", newline="") as file,
+        io.TextIOWrapper(
+            pa.output_stream(path, CODECS.get(path.suffix.lower())), "utf-8", newline=""
+        ) as file,
     ):
         file.writelines(lines)

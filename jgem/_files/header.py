@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import statistics
 from collections import Counter
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from jgem._errors import InputError
 from jgem._files.columns import Wanted
 
 SEPARATORS = ",;\t|"
-ROWS = 100  # in which the header must lie
+ROWS = 200  # in which the header must lie, and by which the columns are judged
 
 
 class Header(NamedTuple):
@@ -22,20 +23,28 @@ class Header(NamedTuple):
     lines_above: int
 
 
-def find_header(text: str, wanted: Wanted) -> Header:
-    """The first row that names the wanted columns, or else the likeliest, to list in an error."""
-    tables = [_rows(text, separator) for separator in SEPARATORS]
-    if max(map(_usual_width, tables)) == 1:
+def find_header(text: str, wanted: Wanted, separator: str | None) -> tuple[Header, list[Header]]:
+    """The first row that names the wanted columns, or else the likeliest; and the rows below."""
+    tables = [_rows(text, mark) for mark in separator or SEPARATORS]
+    if not separator and max(map(_usual_width, tables)) == 1:
         tables.append(_rows(text, " "))
-    for rows in tables:
-        # A title may hold the same words and a comma, but then the rows below it have none.
-        for at, row in enumerate(rows):
-            if len(row.names) > 1 and wanted.is_header(row.names) and _usual_width(rows[at:]) > 1:
-                return row
     if not tables[0]:
         raise InputError("there are no events: the file is empty")
+    for rows in tables:
+        for at, row in enumerate(rows):
+            # A title may hold the same words and a comma, but then the rows below it have none.
+            if (
+                len(row.names) > 1
+                and wanted.finds("time", row.names)
+                and wanted.finds("label", row.names)
+                and _usual_width(rows[at:]) > 1
+            ):
+                return row, rows[at + 1 :]
     rows = max(tables, key=_usual_width)
-    return next((row for row in rows if _width(row) >= _usual_width(rows)), tables[0][0])
+    wide = [at for at, row in enumerate(rows) if _spans_table(row, rows)]
+    timed = (at for at in wide if wanted.finds("time", rows[at].names))
+    at = next(timed, wide[0] if wide else 0)
+    return rows[at], rows[at + 1 :]
 
 
 def _rows(text: str, separator: str) -> list[Header]:
@@ -44,15 +53,19 @@ def _rows(text: str, separator: str) -> list[Header]:
     rows, lines = [], 0
     for number, cells in enumerate(itertools.islice(reader, ROWS), 1):
         if any(names := [cell.strip() for cell in cells]):
-            if separator == " " and names[0] == "#":  # as numpy.savetxt writes a header
+            if (
+                separator == " " and names[0] == "#" and names[1:]
+            ):  # as numpy.savetxt writes a header
                 del names[0]
             rows.append(Header(names, separator, number, lines))
         lines = reader.line_num
     return rows
 
 
-def _width(row: Header) -> int:
-    return sum(map(bool, row.names))
+def _spans_table(row: Header, rows: list[Header]) -> bool:
+    """Whether a row fills as many cells as most do. A frame's index has no name, and counts too."""
+    usual = statistics.mode(sum(map(bool, other.names)) for other in rows)
+    return sum(map(bool, row.names)) + (not row.names[0]) >= usual
 
 
 def _usual_width(rows: list[Header]) -> int:

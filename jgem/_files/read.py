@@ -1,53 +1,63 @@
-"""Read a log from a file."""
+"""Read a log from one file or several."""
 
-import io
 import os
-import shutil
-import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Unpack
-
-import pyarrow as pa
+from typing import NamedTuple, Unpack
 
 from jgem._errors import InputError
 from jgem._events.assemble import Options, check_size
 from jgem._events.events import Events
+from jgem._files import formats
 from jgem._files.columns import Wanted
+from jgem._files.converted import read_workbook, read_xes
+from jgem._files.decoding import as_utf8, not_text
 from jgem._files.delimited import read_delimited
-from jgem._files.neighbours import read_json
+from jgem._files.json_logs import looks_like_json, read_json
+from jgem._files.several import concatenated
+from jgem._files.sources import File, find_paths, plain_files
 from jgem._files.tables import Table, from_table
+from jgem._scratch import scratch_folder
 
-COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
-PARQUET = (".parquet", ".pq")
-JSON = (".json", ".jsonl", ".ndjson")
-UNSUPPORTED = (".xlsx", ".xls", ".ods", ".xes", ".zip", ".xz", ".pkl", ".npy", ".npz", ".nwb")
+
+class _Request(NamedTuple):
+    wanted: Wanted
+    encoding: str | None
+    sheet: str | Sequence[str] | None
 
 
 def read_events(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
-    time: str | tuple[str, str] | list[str] | None = None,
-    label: str | None = None,
+    time: str | Sequence[str] | None = None,
+    label: str | bool | None = None,
     sequence: str | bool | None = None,
+    lifecycle: str | bool | None = None,
     time_format: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    sheet: str | Sequence[str] | None = None,
     **options: Unpack[Options],
 ) -> Events:
-    """Read a log with a row for each event: CSV, Parquet, or JSON such as EasyTPP's.
+    """Read a log with a row for each event: CSV, JSON, a workbook, XES, Parquet or Feather.
 
     Columns with usual names are found, and `Events.notes` says which were used.
 
     Args:
-        path: The file. CSV and JSON may be compressed, as `.gz`, `.bz2`, `.zst` or `.lz4`.
-        time: The column of times, or the two that hold the date and the time of day.
-        label: The column that gives the kind of each event.
+        path: A file, which may be compressed or an archive; a folder of Parquet files; a pattern
+            such as `"logs/*.csv"`; `"-"` for standard input; or a list of these, as one log.
+        time: The column of times, or those that hold its parts, such as `("Date", "Time")`.
+        label: The column that gives the kind of each event, or False if all are of one kind.
         sequence: The column of trials, cases or devices, or False to ignore any.
+        lifecycle: The column that tells an activity's start from its completion, so that the two
+            rows give one event; or False to keep every row.
         time_format: The `strptime` layout of dates, if it cannot be found or is ambiguous.
         decimal: The decimal mark of numbers, `"."` or `","`, if it is ambiguous.
-        encoding: The encoding of text, if it is not UTF-8.
-        **options: `start`, `end`, `resolution` and `drop_missing` as in `from_arrays`, and
-            `labels` for all the labels if some never occur.
+        encoding: The encoding of text, if it is neither Unicode nor Western Windows text.
+        sheet: The sheet or sheets of a workbook, if more than one could hold the log.
+        **options: `start`, `end`, `resolution`, `drop_missing`, `timezone` and `unit` as in
+            `from_arrays`, and `labels` for all the labels if some never occur.
 
     Example:
         >>> import pathlib, tempfile
@@ -57,67 +67,67 @@ def read_events(
         ...     read_events(log, start=0, end=10).times.tolist()
         [0.5, 2.0]
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"expected a path, not {type(path).__name__}; from_frame takes a table")
-    file, wanted, encoding = (
-        Path(path).expanduser(),
-        Wanted(time, label, sequence),
-        encoding or "utf-8",
-    )
+    names = find_paths(path)
     try:
-        "".encode(encoding)
-    except LookupError:
+        "".encode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
         raise InputError(f"encoding={encoding!r} is not a known encoding") from None
-    try:
-        table, vocabulary = _read(file, wanted, encoding)
-        if options.get("labels") is None:
-            options["labels"] = vocabulary
+    request = _Request(Wanted(time, label, sequence, lifecycle), encoding, sheet)
+    parts: list[tuple[str, Table]] = []
+    rows = 0
+    for name in names:
+        for part in _tables(name, request):
+            parts.append(part)
+            check_size(rows := rows + part[1].size)
+    table = concatenated(parts)
+    with _errors_of(names[0] if len(names) == 1 else f"{names[0]} and the other files"):
         return from_table(table, time_format, decimal, **options)
-    except UnicodeError:
-        problem = f"this is not {encoding} text: save it as UTF-8, or pass encoding="
-    except OSError as error:
-        problem = os.strerror(error.errno) if error.errno else str(error)
-    except InputError as error:
-        problem = str(error)
-    raise InputError(f"{path}: {problem}")
 
 
-def format_of(path: Path) -> str:
-    """The suffix that tells a file's format, under any that tells its compression."""
-    return (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix.lower()
+def _tables(name: str, request: _Request) -> Iterator[tuple[str, Table]]:
+    """Each table in a file, with its name for messages."""
+    with scratch_folder() as scratch:
+        with _errors_of(name):
+            files = plain_files(name, scratch)
+        for file in files:
+            place = name if file.member is None else f"{name}/{file.member}"
+            with _errors_of(place), scratch_folder() as own:
+                sheets = _read(file, request, own)
+            for sheet, table in sheets.items():
+                yield f"{place} [{sheet}]" if sheet else place, table
 
 
-def _read(path: Path, wanted: Wanted, encoding: str) -> tuple[Table, range | None]:
-    """The table, and all its labels if the file states them."""
-    form = format_of(path)
-    if form in UNSUPPORTED:
+def _read(file: File, request: _Request, scratch: Path) -> dict[str, Table]:
+    """A workbook's tables by sheet, or any other file's one table under an empty name."""
+    path, form, wanted = file.path, file.form, request.wanted
+    if form in formats.WORKBOOKS:
+        return read_workbook(path, wanted, request.sheet, scratch)
+    if form in formats.XES:
+        return {"": read_xes(path, wanted, scratch)}
+    if form in formats.PARQUET + formats.FEATHER or path.is_dir():
+        from jgem._files.columnar import read_columnar
+
+        return {
+            "": read_columnar(path, "Feather" if form in formats.FEATHER else "Parquet", wanted)
+        }
+    if form in formats.ARCHIVES:
+        raise InputError("an archive within an archive is not read: unpack it first")
+    if form in formats.UNSUPPORTED:
         raise InputError(f"{form} files are not read: save it as CSV, or load it for from_frame")
-    source = path if path.is_file() else pa.py_buffer(path.read_bytes())  # a pipe is read once
-    if form in PARQUET:
-        with pa.input_stream(source) as stream:
-            return _read_parquet(stream, wanted), None
-    with io.TextIOWrapper(pa.input_stream(source), encoding, newline="") as text:
-        if form in JSON:
-            return read_json(text.read().removeprefix("\ufeff"), wanted)
-        if encoding == "utf-8":
-            return read_delimited(source, wanted), None
-        # Arrow would transcode on a thread of its own, which can hang Python's exit after an error.
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            copy = Path(folder, "log.csv")
-            with copy.open("w", encoding="utf-8", newline="") as file:
-                shutil.copyfileobj(text, file)
-            return read_delimited(copy, wanted), None
+    path, notes = as_utf8(path, request.encoding, scratch / "text")
+    is_json = form in formats.JSON or looks_like_json(path)
+    table = (read_json if is_json else read_delimited)(path, wanted)
+    return {"": table._replace(notes=(*notes, *table.notes))}
 
 
-def _read_parquet(stream: Any, wanted: Wanted) -> Table:
-    import pyarrow.parquet
-
+@contextmanager
+def _errors_of(name: str) -> Iterator[None]:
+    """Turn what goes wrong with a file into an `InputError` that begins with its name."""
     try:
-        file = pyarrow.parquet.ParquetFile(stream)
-        check_size(file.metadata.num_rows)
-        names = file.schema_arrow.names
-        chosen = wanted.choose(names)
-        table = file.read([names[at] for at in chosen.used])
-    except pa.ArrowException as error:
-        raise InputError(f"this Parquet file cannot be read: {error}") from None
-    return Table(names, chosen, {at: table[names[at]] for at in chosen.used})
+        yield
+    except UnicodeError:
+        raise InputError(f"{name}: {not_text('utf-8')}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {os.strerror(error.errno) if error.errno else error}") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 from jgem._events.events import Label
 
@@ -31,9 +32,14 @@ def read_names(cells: Sequence[str]) -> list[Label]:
     return list(names)
 
 
+def tidied(name: Any) -> Any:
+    """Text without spaces at either end, and with its accents composed."""
+    return unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else name
+
+
 def _read_name(cell: str) -> str:
     if cell.startswith("'") and UNSAFE.match(cell[1:]):
         return cell[1:]
     if quoted := QUOTED_AFTER_SPACE.fullmatch(cell):
         cell = quoted[1].replace('""', '"')
-    return unicodedata.normalize("NFC", cell.strip())
+    return tidied(cell)

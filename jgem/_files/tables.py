@@ -7,18 +7,25 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jgem._errors import InputError
 from jgem._events.assemble import Options, Source, assemble, check_label_count
-from jgem._events.cells import Column, as_numpy, whole
+from jgem._events.cells import as_numpy, whole
 from jgem._events.events import Events
 from jgem._events.names import MISSING, Coded, encode, listed
-from jgem._events.text import Style, as_text, from_objects, parse_column
+from jgem._events.text import Style
+from jgem._events.times import PER_SECOND
 from jgem._files.columns import Columns
-from jgem._files.spelling import read_names
+from jgem._files.groups import find_sequences
+from jgem._files.lifecycle import has_starts_and_ends, one_row_each
+from jgem._files.spelling import read_names, tidied
+from jgem._files.time_parts import parse_parts
 from jgem._limits import MAX_LABELS
+
+ONLY_LABEL = "event"
 
 
 class Table(NamedTuple):
@@ -31,6 +38,9 @@ class Table(NamedTuple):
         row: Describes a row for a message.
         notes: What was skipped on the way.
         separator: The separator of a CSV file, whose cells are all text.
+        is_text: Whether names come from a text file, and so are tidied.
+        labels: All the labels, if the file states them.
+        own_sequences: Whether the sequences' names mean nothing outside this file.
     """
 
     names: Sequence[Any]
@@ -39,40 +49,79 @@ class Table(NamedTuple):
     row: Callable[[int], str] = "row {}".format
     notes: tuple[str, ...] = ()
     separator: str | None = None
+    is_text: bool = False
+    labels: range | None = None
+    own_sequences: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.columns[self.chosen.time[0]])
 
 
 def from_table(
     table: Table, time_format: str | None, decimal: str | None, **options: Unpack[Options]
 ) -> Events:
     """Build events from a table, and note which columns were used."""
-    names, (time, label, sequence) = table.names, table.chosen
-    style = Style(time_format, decimal, commas_likely=table.separator == ";")
+    names, chosen, row = table.names, table.chosen, table.row
+    style = Style(time_format, decimal, table.separator == ";", options.get("unit") is not None)
+    time_names = [names[at] for at in chosen.time]
     with ThreadPoolExecutor(1) as pool:  # Arrow releases the GIL
-        parsed = pool.submit(
-            parse_column, _joined([table.columns[at] for at in time]), style, table.row
-        )
-        kinds = _coded(table, label, "labels")
-        groups = None if sequence is None else _coded(table, sequence, "sequences")
+        parts = [table.columns[at] for at in chosen.time]
+        parsed = pool.submit(parse_parts, time_names, parts, style, row)
+        kinds = _labels(table)
+        sequence, groups, notes = _sequences(table, kinds)
     times = parsed.result()
+    notes += [note for column in (kinds, groups) if column for note in _look_alikes(column.values)]
+
+    steps = None if chosen.lifecycle is None else _coded(table, chosen.lifecycle, "transitions")
+    if steps is not None and has_starts_and_ends(steps.values):
+        kept, note = one_row_each(times.values, steps, *filter(None, (kinds, groups)))
+        rows = np.flatnonzero(kept)
+        times, kinds = times._replace(values=times.values[rows]), _taken(kinds, rows)
+        groups, row = groups and _taken(groups, rows), lambda at: table.row(int(rows[at]))
+        notes += [note] if not kept.all() else []
+
+    label = None if chosen.label is None else str(names[chosen.label])
+    dated = times.dated or style.has_unit
     used = (
-        f"columns: time {' and '.join(repr(names[at]) for at in time)} "
-        f"({'dates, in seconds' if times.dated else 'numbers, in their own unit'}), "
-        f"label {names[label]!r}, "
-        + ("no sequence" if sequence is None else f"sequence {names[sequence]!r}")
+        f"columns: time {' and '.join(map(repr, time_names))} "
+        f"({'dates, in seconds' if dated else 'numbers, in their own unit'}), "
+        + (f"no label (all are {ONLY_LABEL!r}), " if label is None else f"label {label!r}, ")
+        + ("no sequence" if groups is None else f"sequence {sequence!r}")
     )
-    notes = (
-        used,
-        *table.notes,
-        *(note for column in (kinds, groups) if column for note in _look_alikes(column.values)),
-    )
-    events = assemble(times, kinds, groups, Source(table.row, str(names[label]), notes), **options)
-    return dataclasses.replace(events, notes=(*events.notes, *_serial_dates(events)))
+    if options.get("labels") is None:
+        options["labels"] = table.labels
+    source = Source(row, label, (used, *chosen.notes, *table.notes, *notes))
+    events = assemble(times, kinds, groups, source, **options)
+    return dataclasses.replace(events, notes=(*events.notes, *_hidden_dates(events)))
+
+
+def _labels(table: Table) -> Coded:
+    if table.chosen.label is None:
+        return Coded(np.zeros(table.size, np.int32), [ONLY_LABEL])
+    return _coded(table, table.chosen.label, "labels")
+
+
+def _sequences(table: Table, kinds: Coded) -> tuple[Any, Coded | None, list[str]]:
+    """The name of the column of sequences, that column, and notes on how it was chosen."""
+    if (at := table.chosen.sequence) is not None:
+        return table.names[at], _coded(table, at, "sequences"), []
+    columns = {}
+    for at in table.chosen.groups:
+        try:
+            columns[table.names[at]] = _coded(table, at, "sequences")
+        except InputError:  # it holds lists or records, which name nothing
+            continue
+    name, notes = find_sequences(columns, kinds)
+    return name, columns.get(name), notes
 
 
 def _coded(table: Table, at: int, what: str) -> Coded:
     column = table.columns[at]
     if isinstance(column, list):
-        return encode(column, what)
+        coded = encode(np.fromiter(column, object, len(column)), what)
+        return coded._replace(values=[*map(tidied, coded.values)]) if table.is_text else coded
     try:
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)  # its dictionary may have unused entries
@@ -82,29 +131,32 @@ def _coded(table: Table, at: int, what: str) -> Coded:
     if what == "labels" and len(array.dictionary) > 10 * MAX_LABELS:  # too many to be spellings
         check_label_count(len(array.dictionary), str(table.names[at]))
     codes = array.indices.fill_null(MISSING) if array.null_count else array.indices
+    if at in table.chosen.groups and 2 * len(array.dictionary) > len(array):
+        return Coded(as_numpy(codes), range(len(array.dictionary)))  # too many to be sequences
     values = array.dictionary.to_pylist()
     return Coded(as_numpy(codes), read_names(values) if table.separator else values)
 
 
-def _joined(columns: list[Any]) -> Column:
-    """One column of times, from one or from a date and a time of day."""
-    arrays = [from_objects(part) if isinstance(part, list) else part for part in columns]
-    if len(arrays) == 1:
-        return arrays[0]
-    day, clock = (
-        as_text(part.cast(pa.date32()) if pa.types.is_timestamp(part.type) else part)
-        for part in arrays
-    )
-    joined = pc.binary_join_element_wise(day, clock, pa.scalar(" ", day.type))
-    return pc.if_else(pc.or_(pc.equal(day, ""), pc.equal(clock, "")), None, joined)
+def _taken(column: Coded, rows: np.ndarray) -> Coded:
+    return column._replace(codes=column.codes[rows])
 
 
-def _serial_dates(events: Events) -> list[str]:
-    """A note on numbers that count days since 1900, on a clock of hours, minutes or seconds."""
+def _hidden_dates(events: Events) -> list[str]:
+    """A note on numbers that count from 1900 or from 1970, to a date in recent decades."""
+    if events.dated:
+        return []
     steps = round(1 / events.resolution) if events.resolution else 0
-    recent = (events.origins > 25_569) & (events.origins < 73_051)  # from 1970 to 2100
-    note = "the times look like a spreadsheet's serial dates: if so, every lag is in days"
-    return [note] if steps in (24, 1440, 86_400, 86_400_000) and recent.all() else []
+    low, high = events.origins.min(), events.origins.max()
+    if steps in (24, 1440, 86_400, 86_400_000) and low > 25_569 and high < 73_051:
+        return [
+            "the times look like a spreadsheet's serial dates: if so, every lag is in days, "
+            "and unit='excel' makes them dates"
+        ]
+    return [
+        f"the times may count from 1970: if so, unit={unit!r} makes them dates"
+        for unit, scale in PER_SECOND.items()
+        if 6e8 * scale < low and high < 4e9 * scale
+    ]
 
 
 def _look_alikes(names: Sequence[Any]) -> list[str]:
@@ -112,8 +164,8 @@ def _look_alikes(names: Sequence[Any]) -> list[str]:
     groups: dict[str, set[str]] = {}
     for name in names:
         if isinstance(name, str) and name.strip():
-            key = re.sub(r"\s+|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+            key = re.sub(r"\s+|\.$|^#", "", unicodedata.normalize("NFKC", name).casefold())
             groups.setdefault(key, set()).add(name)
     alike = [name for group in groups.values() if len(group) > 1 for name in sorted(group)]
-    note = f"kept apart, although only case, spacing or a full stop differs: {listed(alike)}"
+    note = f"kept apart, although only case, spacing or punctuation differs: {listed(alike)}"
     return [note] if alike else []

@@ -173,7 +173,11 @@ def _lengthened(array: Array, rows: int) -> Array:
 
 
 def _trials(values: Any) -> list[Any]:
-    """A list of matrices, or an array with three axes, holds several trials."""
+    """A list of matrices, an array with three axes, or pynapple's epochs, are several trials."""
+    if hasattr(values, "time_support"):
+        return [values.get(start, end) for start, end in values.time_support.values] or [values]
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "time_support"):
+        return [trial for part in values for trial in _trials(part)]
     if isinstance(values, list | tuple) and values:
         nested = isinstance(values[0], list | tuple) and values[0]
         several = (np.ndim(values[0][0]) + 1 if nested else np.ndim(values[0])) == 2

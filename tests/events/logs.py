@@ -1,7 +1,15 @@
-"""Plain views of events, to compare with what went in."""
+"""Small logs, and plain views of events to compare with what went in."""
 
 import jax
 import numpy as np
+
+CLEAN = "time,label\n0.5,A\n2,B\n1200.25,A\n"
+ROWS = [(0.5, "A"), (2, "B"), (1200.25, "A")]
+
+
+def with_times(*times):
+    """A CSV file with these cells for its times."""
+    return "time,label\n" + "".join(f'"{time}",A\n' for time in times)
 
 
 def rows(events):

@@ -194,7 +194,7 @@ def test_bad_input_is_refused_with_its_cause(times, options, message):
         from_arrays(times, [*"AB"], **options)
 
 
-@pytest.mark.parametrize("trains", [{"A": [1, [2]]}, {"A": 1}, [[[[1]]]], "AB"])
+@pytest.mark.parametrize("trains", [{"A": [1, [2]]}, {"A": 1}, [[[[1, 2], [3, 4]]]], "AB"])
 def test_lists_of_another_shape_are_refused(trains):
     with pytest.raises(InputError, match="list"):
         from_lists(trains)

@@ -103,6 +103,15 @@ def test_a_fit_exports_its_intervals_and_an_empty_graph_its_columns():
     assert (len(empty), list(empty.columns)) == (0, list(row))
 
 
+def test_control_characters_do_not_break_graphml(folder):
+    labels = ("a\x00", "a\\x00", "b\x1b\n")
+    graph = tgem.structure({labels[2]: {labels[0]: [1]}}, labels=labels)
+    model = tgem.model(graph, dict(zip(labels, [1, 1, [1, 2]], strict=True)))
+    networkx.write_graphml(jgem.to_networkx(model), folder / "graph.graphml")
+    found = networkx.read_graphml(folder / "graph.graphml")
+    assert (len(found), list(found.edges)) == (3, [("a\\x00 #0", "b\\x1b\n")])
+
+
 def test_arrows_run_from_parent_to_child(folder):
     networkx.write_graphml(jgem.to_networkx(MODEL), folder / "graph.graphml")
     graph = networkx.read_graphml(folder / "graph.graphml")

@@ -121,6 +121,7 @@ def test_a_log_that_pm4py_wrote_and_read(tmp_path):
     pm4py.write_xes(formatted, str(tmp_path / "log.xes"))
     for log in (formatted, pm4py.read_xes(str(tmp_path / "log.xes"))):
         assert_same(from_frame(log), from_frame(frame))
+    assert_same(jgem.read_events(tmp_path / "log.xes"), from_frame(frame))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -140,6 +141,91 @@ def test_a_pynapple_group_with_epochs():
     assert_same(events, jgem.from_pynapple(group.restrict(epochs)))
     with pytest.raises(InputError, match="IntervalSet"):
         jgem.from_pynapple(group, [0, 10])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_time_that_pynapple_did_not_record_is_not_silence():
+    nap = pytest.importorskip("pynapple")
+    support = nap.IntervalSet([0, 100], [10, 110])
+    group = nap.TsGroup({0: nap.Ts(np.array([1.0, 9, 101]))}, time_support=support)
+    events = jgem.from_pynapple(group, nap.IntervalSet([-50, -5, 50, 95], [-40, 20, 60, 500]))
+    assert (rows(events), events.duration) == ([(1, 0, 1), (9, 0, 1), (101, 0, 3)], 20)
+    assert "outside time_support: 430" in events.notes[0]
+    across = jgem.from_pynapple(group, nap.IntervalSet(0, 200))
+    assert (across.sequences, across.duration) == ((0, 1), 20)
+    assert jgem.from_lists(group).times.tolist() == [1, 9, 101]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_history_restarts_in_each_epoch_of_pynapples_counts():
+    nap = pytest.importorskip("pynapple")
+    trains = {3: nap.Ts(np.array([0.5, 2.5, 100.5])), 8: nap.Ts(np.array([1.5, 101.2, 101.7]))}
+    group = nap.TsGroup(trains, time_support=nap.IntervalSet([0, 100], [3, 102]))
+    counts = jgem.par.as_counts(group.count(1.0))
+    assert counts.labels == (3, 8)
+    assert counts.values.tolist() == [[1, 0], [0, 1], [1, 0], [1, 0], [0, 2]]
+    assert counts.fresh.tolist() == [True, False, False, True, False]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_neos_trains_and_bounds_keep_their_units():
+    neo, units = pytest.importorskip("neo"), pytest.importorskip("quantities")
+    trains = {
+        "A": neo.SpikeTrain([0.25, 1.5], units="s", t_stop=2),
+        "B": neo.SpikeTrain([257, 1503], units="ms", t_stop=2000),
+    }
+    plain = {"A": [0.25, 1.5], "B": [0.257, 1.503]}
+    assert_same(jgem.from_lists(trains), jgem.from_lists(plain, start=0, end=2))
+    assert_same(
+        jgem.from_lists([trains] * 2, start=100 * units.ms, end=[0.05 * units.min, 4 * units.s]),
+        jgem.from_lists([plain] * 2, start=0.1, end=[3, 4]),
+    )
+    assert jgem.from_arrays([1 * units.s, 5 * units.ms], [*"AB"]).times.tolist() == [0.005, 1]
+    with pytest.raises(InputError, match="end= needs a unit"):
+        jgem.from_lists(trains, end=2000)
+    with pytest.raises(InputError, match="some have none"):
+        jgem.from_lists(trains | {"C": [300]})
+    with pytest.raises(InputError, match="not a unit of time"):
+        jgem.from_lists({"A": [1, 2] * units.mV})
+
+
+@pytest.mark.parametrize("shape", [(-1, 1), (1, -1)])
+def test_vectors_as_matlab_saves_them(shape):
+    trains = {"A": np.array([1.0, 4, 6]), "B": np.array([2.0, 5])}
+    matrices = {label: train.reshape(shape) for label, train in trains.items()}
+    assert_same(jgem.from_lists(matrices), jgem.from_lists(trains))
+    times, labels = np.array([1, 2, 4]), np.array([7, 8, 7])
+    found = jgem.from_arrays(times.reshape(shape), labels.reshape(shape))
+    assert_same(found, jgem.from_arrays(times, labels))
+
+
+def test_a_list_gives_each_run_its_own_end():
+    runs = {"late": {"A": [1]}, "early": {"A": [2]}, "silent": {"A": []}}
+    events = jgem.from_lists(runs, start=0, end=[10, 20, 5])
+    assert events.sequences == ("early", "late", "silent")
+    assert ((events.ends - events.starts) * events.tick).tolist() == [20, 10, 5]
+    assert jgem.from_arrays([1, 2], [*"AA"], [5, 3], start=0, end=np.array([2, 1])).duration == 3
+    with pytest.raises(InputError, match="2 entries for 3 sequences"):
+        jgem.from_lists(runs, start=0, end=[10, 20])
+
+
+@pytest.mark.parametrize("name", [None, "Timestamp", "when"])
+def test_times_in_a_frames_index(name):
+    frame = PANDAS.set_index("Timestamp").rename_axis(name)
+    assert_same(from_frame(frame), from_frame(PANDAS))
+    assert_same(from_frame(frame.set_index("case", append=True)), from_frame(PANDAS))
+    assert_same(from_frame(PANDAS.set_index(DATES[::-1]).rename_axis("time")), from_frame(PANDAS))
+
+
+def test_easytpps_gaps_must_agree_with_its_times(read):
+    record = {"time_since_start": [0, 0.1, 0.3], "type_event": [0, 1, 0]}
+    agreeing = json.dumps(record | {"time_since_last_event": [0, 0.1, 0.2001]})
+    assert read(agreeing, "train.json").times.tolist() == [0, 0.1, 0.3]
+    content = json.dumps(record | {"time_since_last_event": [0, 1, 2]})
+    with pytest.raises(InputError, match=r"disagree, first in record 0.*time='time_since_last"):
+        read(content, "train.json")
+    assert read(content, "train.json", time="time_since_last_event").times.tolist() == [0, 1, 3]
+    assert read(content, "train.json", time="time_since_start").times.tolist() == [0, 0.1, 0.3]
 
 
 @pytest.mark.filterwarnings("ignore")

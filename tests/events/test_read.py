@@ -1,6 +1,5 @@
 """Files as people save them: read rightly, or refused with the cause."""
 
-import bz2
 import datetime
 import gzip
 import subprocess
@@ -14,25 +13,7 @@ from hypothesis import strategies as st
 import jgem
 from jgem import InputError
 from jgem._files import delimited
-from tests.events.logs import assert_same, rows, seconds
-
-CLEAN = "time,label\n0.5,A\n2,B\n1200.25,A\n"
-ROWS = [(0.5, "A"), (2, "B"), (1200.25, "A")]
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("logs")
-
-    def call(content, name="log.csv", **options):
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return jgem.read_events(folder / name, **options)
-
-    return call
-
-
-def with_times(*times):
-    return "time,label\n" + "".join(f'"{time}",A\n' for time in times)
+from tests.events.logs import CLEAN, ROWS, assert_same, rows, seconds, with_times
 
 
 @pytest.mark.parametrize(
@@ -53,7 +34,12 @@ def with_times(*times):
         CLEAN.replace("\n", "\n\n  \n,\n"),
         "# " + CLEAN.replace(",", " "),
         "# " + CLEAN,
-        f"```csv\n{CLEAN}```\n",
+        CLEAN + "# restarted, see ticket\n",
+        CLEAN.replace("\n2", "\n# restarted\n# 7,B\n2"),
+        "label,time\nA,0.5\n# B,2\nB,2\nA,1200.25\n",
+        CLEAN.replace("\n2", "\ntime,label\n2"),
+        '\ufeff"time","label"\n0.5,A\n\ufeff"time","label"\n2,B\n1200.25,A\n',
+        ",time,label\n0,0.5,A\n1,2,B\n2,1200.25,A\n",
         'Alarms by time, type\n\n# Exported: 2024\n"two\nlines",\n'.replace("by time,", "by")
         + CLEAN,
         "Time, type\n" + CLEAN.replace(",", ";"),
@@ -69,24 +55,6 @@ def test_a_rewritten_file_reads_as_the_clean_one(read, content):
     assert rows(read(content)) == ROWS
 
 
-def test_compressed_and_encoded_files(read):
-    assert rows(read(gzip.compress(CLEAN.encode()), "log.csv.gz")) == ROWS
-    assert rows(read(bz2.compress(CLEAN.encode()), "log.csv.bz2")) == ROWS
-    for encoding in ("utf-16", "cp1252"):
-        content = CLEAN.replace("B", "é").encode(encoding)
-        assert read(content, encoding=encoding).labels == ("A", "é")
-        with pytest.raises(InputError, match=r"not utf-8 text.*encoding="):
-            read(content)
-
-
-# Arrow cannot hand over a row of another width that it cannot decode, and says so.
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("row", [b"9,\xe9\n", b"9,\xe9,\n"])
-def test_a_bad_byte_far_into_a_file_is_named_too(read, row):
-    with pytest.raises(InputError, match="not utf-8 text"):
-        read(CLEAN.encode() + b"7,A\n" * 50_000 + row)
-
-
 def test_notes_say_what_was_used_and_skipped(read):
     notes = read(
         "Title\nTimestamp,Activity,Case ID\n1,a,x\n# remark\n2,A,x\n3,,x\n", drop_missing=True
@@ -96,7 +64,7 @@ def test_notes_say_what_was_used_and_skipped(read):
         "sequence 'Case ID'",
         "skipped rows above the header: 1",
         "skipped rows of comment: 1",
-        "kept apart, although only case, spacing or a full stop differs: 'A', 'a'",
+        "kept apart, although only case, spacing or punctuation differs: 'A', 'a'",
         "dropped: 1 row has a missing label, first in row 6",
     )
 
@@ -217,7 +185,8 @@ def test_serial_dates_are_read_as_days_and_noted(read):
         (CLEAN + "9\n", {}, "missing label, first in row 5"),
         (CLEAN + "inf,B\n", {}, "row 5 is infinite"),
         (CLEAN + "#DIV/0!,B\n", {}, "'#DIV/0!' in row 5 is not a number"),
-        (CLEAN + CLEAN, {}, "'time' in row 5"),
+        (CLEAN + "label,time\nB,7\n", {}, "'label' in row 5"),
+        ("2024-01-13 10:00\n2024-01-13 11:00\n", {}, "first row holds an event"),
         ("Title\n\n" + CLEAN + "3,5,B\n", {}, "row 7 has 3 cells but the header has 2"),
         (CLEAN + '3,"B\n4,A\n', {}, "quote in row 5"),
         ('time,label,note\n1,A,"x\n2,B,y\n3,A,"z\n4,A,\n', {}, "quote in row 2"),
@@ -231,7 +200,10 @@ def test_serial_dates_are_read_as_days_and_noted(read):
         (gzip.compress(CLEAN.encode())[:-12], {"name": "log.csv.gz"}, "[Tt]runcated"),
         (CLEAN, {"name": "log.parquet"}, "Parquet file cannot be read"),
         (CLEAN, {"name": "log.json"}, "not JSON"),
-        (CLEAN, {"name": "log.xlsx"}, "save it as CSV"),
+        (CLEAN, {"name": "log.xlsx"}, "workbook cannot be read"),
+        (CLEAN, {"name": "log.npy"}, "save it as CSV"),
+        (CLEAN, {"name": "log.zip"}, "archive cannot be read"),
+        (CLEAN.encode("utf-16-le"), {}, "not a table of text"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(read, content, options, message):
