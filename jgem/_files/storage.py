@@ -4,6 +4,7 @@ import importlib
 import io
 import json
 import os
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from jgem._errors import InputError
 from jgem._files.atomic import replacing
+from jgem._files.model_checks import check_values
 from jgem._files.records import check_shapes, flatten, rebuild
 from jgem._host import is_traced
 from jgem._model import Fit, Model, as_model
@@ -78,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             return _read(archive, path)
     except InputError:
         raise
-    except (*_DAMAGE, TypeError) as error:
+    except (*_DAMAGE, TypeError, SyntaxError, tokenize.TokenError, MemoryError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
@@ -109,6 +111,7 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Model:
     model_type = importlib.import_module(f"jgem.{header['kind']}").Model
     model = rebuild(model_type, header["model"], read_array)
     check_shapes(model, len(model.labels))
+    check_values(model)
     return model
 
 

@@ -14,7 +14,14 @@ from jgem._pytree import Array
 
 def matched(model: Model, events: Events) -> Events:
     """One log, with the model's labels."""
-    return as_events(events).relabelled(model.labels)
+    events = as_events(events)
+    # The reverse is allowed: a model that was written by hand may well be in seconds.
+    if model.dated and not events.dated:
+        raise InputError(
+            "the model was fitted to dates, but these times are numbers in an unknown unit: "
+            "read them with unit=, such as unit='s' for seconds"
+        )
+    return events.relabelled(model.labels)
 
 
 def on_host(model: Model | Fit, events: Events) -> tuple[Model, Events]:
