@@ -4,15 +4,12 @@ import contextlib
 import importlib
 import io
 import os
-import re
 import sys
 from collections.abc import Sequence
 
-from jgem._cli.arguments import READER_OPTIONS, parser
+from jgem._cli.arguments import parser, with_flags
+from jgem._cli.interrupt import exit_on_interrupt
 from jgem._errors import FitError, InputError
-
-# Messages name options as Python does, such as `time_format=` or `drop_missing=True`.
-_KEYWORD = re.compile(r"(?<![\w'\"])(" + "|".join(READER_OPTIONS) + r")=(?:True)?")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,11 +19,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     options = parser().parse_args(arguments)
     try:
-        importlib.import_module(f"jgem._cli.{options.command}").run(options)
+        with exit_on_interrupt():
+            importlib.import_module(f"jgem._cli.{options.command}").run(options)
         sys.stdout.flush()
     except (InputError, FitError) as error:
-        message = str(error).replace("sequence=False", "--no-sequence")
-        return _fail(_KEYWORD.sub(_as_flag, message))
+        return _fail(with_flags(str(error)))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,11 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         return _fail(f"unexpected {error!r}; set JGEM_TRACEBACK=1 to see where")
     return 0
-
-
-def _as_flag(keyword: re.Match[str]) -> str:
-    followed_by_value = re.match(r"[\w'\"]", keyword.string[keyword.end() :])
-    return "--" + keyword[1].replace("_", "-") + ("=" if followed_by_value else "")
 
 
 def _fail(message: str, status: int = 1) -> int:

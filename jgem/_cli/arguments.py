@@ -1,15 +1,28 @@
 """The commands and their options."""
 
 import math
+import re
 from argparse import Action, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any, NoReturn
 
 MODELS = ("tgem", "loglinear", "par")
 READER_OPTIONS = (
-    *("time", "label", "sequence", "time_format", "decimal", "encoding"),
-    *("start", "end", "resolution", "drop_missing"),
+    *("time", "label", "sequence", "lifecycle", "time_format", "decimal", "encoding", "sheet"),
+    *("timezone", "unit", "start", "end", "resolution", "drop_missing"),
 )
+_KEYWORD = re.compile(r"(?<![\w'\"])(" + "|".join(READER_OPTIONS) + r")=(True|False)?")
+
+
+def with_flags(message: str) -> str:
+    """A message that names options as Python does, such as `time_format=`, with flags instead."""
+
+    def flag(keyword: re.Match[str]) -> str:
+        has_value = re.match(r"[\w'\"]", message[keyword.end() :])
+        prefix = "--no-" if keyword[2] == "False" else "--"
+        return prefix + keyword[1].replace("_", "-") + ("=" if has_value else "")
+
+    return _KEYWORD.sub(flag, message)
 
 
 class _Parser(ArgumentParser):
@@ -86,14 +99,25 @@ def parser() -> ArgumentParser:
 
 
 def _add_reader(command: ArgumentParser) -> None:
-    command.add_argument("file", type=Path, metavar="FILE", help="CSV, Parquet or EasyTPP's JSON")
+    command.add_argument(
+        "file",
+        nargs="+",
+        metavar="FILE",
+        help="CSV, JSON, a workbook, XES, Parquet or Feather, perhaps compressed; "
+        "several or a pattern are one log, and - is standard input",
+    )
     add = command.add_argument_group(
         "reading the log", "Columns with usual names are found. Dates count in seconds."
     ).add_argument
-    add("--time", action="append", metavar="COLUMN", help="give it twice for a date and a time")
+    add("--time", action="append", metavar="COLUMN", help="repeat it for a date and a time")
     add("--label", metavar="COLUMN", help="the kind of each event")
+    add("--no-label", dest="label", action="store_const", const=False, help="all are of one kind")
     add("--sequence", metavar="COLUMN", help="the trial, case or device of each event")
     add("--no-sequence", dest="sequence", action="store_const", const=False, help="ignore any")
+    add("--lifecycle", metavar="COLUMN", help="tells an activity's start from its completion")
+    add("--no-lifecycle", dest="lifecycle", action="store_const", const=False, help="keep both")
+    add("--timezone", metavar="ZONE", help="the zone of local times, such as Europe/Berlin")
+    add("--unit", metavar="UNIT", help="what numbers count from 1970: s, ms, us or ns; or excel")
     add("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
     add(
         "--decimal",
@@ -101,7 +125,8 @@ def _add_reader(command: ArgumentParser) -> None:
         metavar="MARK",
         help="the decimal mark, if the file leaves it open",
     )
-    add("--encoding", metavar="NAME", help="such as cp1252, if the text is not UTF-8")
+    add("--encoding", metavar="NAME", help="such as cp1251, if it is not found")
+    add("--sheet", action="append", metavar="NAME", help="the sheet of a workbook; may be repeated")
     add(
         "--start",
         metavar="TIME",

@@ -1,17 +1,26 @@
 """Check where results will go before the work that makes them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from jgem._errors import InputError
+from jgem._files.export import written_format
+from jgem._files.sources import find_paths
+
+Source = Path | Sequence[str] | None  # what a command reads: a model, or the files of a log
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-def check_outputs(outputs: Mapping[str, Path | None], source: Path | None = None) -> None:
-    """Refuse a path, given by its flag, that cannot be written or that holds something else."""
-    taken = {"the input": source} if source else {}
+def check_outputs(
+    outputs: Mapping[str, Path | None], source: Source = None, tables: Container[str] = ("--edges",)
+) -> None:
+    """Refuse a path, given by its flag, that cannot be written or that holds something else.
+
+    The flags in `tables` name files of rows, whose ending gives their format.
+    """
+    taken = [("the input", Path(name)) for name in find_paths(source)] if source else []
     for flag, path in outputs.items():
         if path is None:
             continue
@@ -27,10 +36,12 @@ def check_outputs(outputs: Mapping[str, Path | None], source: Path | None = None
             raise InputError(f"{flag} {path}: there is no permission to write there")
         if flag == "--plot" and path.suffix.lower() not in _PICTURES:
             raise InputError(f"--plot {path} must end in one of {', '.join(_PICTURES)}")
-        for owner, other in taken.items():
+        if flag in tables:
+            written_format(path)
+        for owner, other in taken:
             if _same_file(path, other):
                 raise InputError(f"{flag} {path} would overwrite {owner}")
-        taken[f"the file of {flag}"] = path
+        taken.append((f"the file of {flag}", path))
 
 
 def _same_file(one: Path, other: Path) -> bool:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import jgem
-from jgem._cli.arguments import READER_OPTIONS
+from jgem._cli.arguments import READER_OPTIONS, with_flags
 from jgem._display import counted, lag, moment, printable
 from jgem._events.events import Events
 
@@ -14,7 +14,9 @@ def read(options: Namespace) -> Events:
     """Read the log, and print the columns, clock and observation window that were used."""
     given = {name: getattr(options, name) for name in READER_OPTIONS}
     events = jgem.read_events(options.file, **given)
-    lines = [f"{options.file}: {sizes(events)}", *(f"  {line}" for line in _details(events))]
+    first, *others = options.file
+    name = f"{first} and {len(others):,} more" if others else first
+    lines = [f"{name}: {sizes(events)}", *(f"  {line}" for line in _details(events))]
     stream = sys.stderr if options.json else sys.stdout
     print(*map(printable, lines), "", sep="\n", file=stream, flush=True)
     return events
@@ -50,7 +52,7 @@ def _details(events: Events) -> list[str]:
     else:
         observed = f"each sequence on a window within ({start}, {end}], {duration} in all"
     clock = "continuous" if step is None else f"steps of {lag(step, dated, digits=6)}"
-    return [*events.notes, f"clock: {clock}", f"observed: {observed}"]
+    return [*map(with_flags, events.notes), f"clock: {clock}", f"observed: {observed}"]
 
 
 def _span(events: Events) -> tuple[float, float]:

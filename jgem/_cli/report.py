@@ -4,13 +4,14 @@ import dataclasses
 import json
 import math
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import jgem
-from jgem._cli.paths import check_outputs
+from jgem._cli.paths import Source, check_outputs
 from jgem._display import EDGES_SHOWN, Table, edge_table, fit_table
 from jgem._errors import InputError
 from jgem._files.atomic import replacing
@@ -18,7 +19,7 @@ from jgem._model import Fit, Model, as_model
 from jgem._status import Status
 
 
-def check_report(options: Namespace, kind: str, source: Path | None = None) -> None:
+def check_report(options: Namespace, kind: str, source: Source = None) -> None:
     """Refuse now what would fail after the work."""
     if options.rates and kind != "tgem":
         raise InputError(f"--rates needs a tgem model: a {kind} model has no rate tables")
@@ -30,12 +31,13 @@ def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> 
     """Write the files, and print the edges as a table, or as JSON with the `extra` fields."""
     model = as_model(result)
     # Files come first: a closed pipe must not cost the user a model that took long to learn.
-    if getattr(options, "out", None):
-        jgem.save(model, options.out)
-    if options.edges:
-        jgem.write_edges(model, options.edges)
-    if options.plot:
-        _draw(model, options.plot)
+    with ExitStack() as drafts:  # they are all complete before any takes its place
+        if getattr(options, "out", None):
+            jgem.save(model, drafts.enter_context(replacing(options.out)))
+        if options.edges:
+            jgem.write_edges(model, drafts.enter_context(replacing(options.edges)))
+        if options.plot:
+            _draw(model, drafts.enter_context(replacing(options.plot)), options.plot.suffix)
 
     if options.json:
         print_json(_as_record(result, model, kind, options.rates) | extra)
@@ -89,13 +91,12 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _draw(model: Model, path: Path) -> None:
+def _draw(model: Model, path: Path, suffix: str) -> None:
     import matplotlib
 
     matplotlib.use("agg")  # a file needs no window, and there may be no display
     from matplotlib import pyplot
 
     jgem.plot.graph(model)
-    with replacing(path) as temporary:
-        pyplot.savefig(temporary, format=path.suffix[1:].lower(), dpi=130, bbox_inches="tight")
+    pyplot.savefig(path, format=suffix[1:].lower(), dpi=130, bbox_inches="tight")
     pyplot.close()

@@ -16,7 +16,7 @@ _DECADES = 20  # of duration to try, after which the model is taken to be silent
 
 def run(options: Namespace) -> None:
     """Simulate, and write CSV."""
-    check_outputs({"--out": options.out}, options.saved)
+    check_outputs({"--out": options.out}, options.saved, tables=["--out"])
     model = jgem.load(options.saved)
     if options.duration is None:
         events = _simulate_enough(options.seed, model)

@@ -174,6 +174,48 @@ def test_a_surprise_is_one_line_too(run, monkeypatch, error, status):
     assert len(run("learn log.csv", status=status).err.splitlines()) == 1
 
 
+INTERRUPTED = """
+import gc, os, signal, sys
+import jgem._cli.report
+from jgem._cli import main
+
+def draw(*_):  # as JAX's own callback does, where Python discards any exception
+    gc.callbacks.append(lambda *_: os.kill(os.getpid(), signal.SIGINT) or sum(range(9)))
+    gc.collect()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+jgem._cli.report._draw = draw
+sys.exit(main("show chain.jgem --edges edges.csv --plot graph.png".split()))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_is_never_lost_and_leaves_the_outputs_untouched(folder):
+    (folder / "edges.csv").write_text("earlier")
+    before = set(folder.iterdir())
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "jgem: error: interrupted\n")
+    assert (set(folder.iterdir()), (folder / "edges.csv").read_text()) == (before, "earlier")
+
+
+@pytest.mark.parametrize(
+    "command", ["learn absent.csv --edges out.xlsx", "simulate absent.jgem --out out.csv.xz"]
+)
+def test_a_format_that_is_not_written_is_refused_before_the_work(run, command):
+    assert "files are not written" in run(command, status=1).err
+
+
+def test_reading_options_and_several_files(run, folder):
+    (folder / "a.csv").write_text("time,what\n1700000000000,x\n")
+    (folder / "b.csv").write_text("time,what\n1700000002000,y\n")
+    jgem.save(chain(["event"]), "one.jgem")
+    assert "--label, or pass --no-label" in run("score one.jgem a.csv b.csv", status=1).err
+    command = "score one.jgem ?.csv --no-label --unit ms --timezone Asia/Tokyo --json --start"
+    data = strict_json(run(command, "2023-11-15 07:13:19").out)["data"]
+    assert (data["events"], data["dated"], data["duration"]) == (2, True, 3)
+    assert "overwrite the input" in run("learn ?.csv --edges b.csv", status=1).err
+
+
 def test_help_does_not_import_jax():
     done = python("-X", "importtime", "-m", "jgem", "learn", "--help")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
