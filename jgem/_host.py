@@ -2,9 +2,10 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -88,24 +89,56 @@ def pad(array: Array, size: int, fill: Any) -> Array:
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """`jax.jit` for a short computation that `on_all_cores` runs. It cannot be called in a trace.
+    """`jax.jit` for a short computation that `on_all_cores` runs."""
+    return functools.partial(jax.jit, **options)
 
-    The threads already fill the cores, so XLA is asked not to share out each operation as well.
-    """
-    one_core = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-    return functools.partial(jax.jit, compiler_options=one_core, **options)
+
+def as_the_caller(work: Callable[..., R]) -> Callable[..., R]:
+    """The same work for another thread: in full precision, and on this thread's default device."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+
+    def run(*arguments: Any) -> R:
+        with full_precision(), jax.default_device(device):
+            return work(*arguments)
+
+    return run
 
 
 @contextmanager
 def in_background(work: Callable[[T], R], item: T) -> Iterator[Future[R]]:
     """Work in another thread, in full precision, for as long as the block runs."""
     with ThreadPoolExecutor(1) as pool:
-        yield pool.submit(full_precision()(work), item)
+        yield pool.submit(as_the_caller(work), item)
 
 
-@functools.cache
-def _native_threads() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """Holds NumPy's BLAS to one thread while any pool runs.
+
+    The limit belongs to the process, so the first pool to start sets it and the last to end lifts
+    it. Each by itself would restore whatever limit it had found.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._pools, self._limit = threading.RLock(), 0, ExitStack()
+
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._pools:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._pools += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._pools -= 1
+            if not self._pools:
+                self._limit.close()
+
+
+_one_blas_thread = _OneBlasThread()
 
 
 def count_cores() -> int:
@@ -116,15 +149,11 @@ def count_cores() -> int:
 
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map in threads, in order and in full precision. Compiled kernels release the GIL."""
-
-    def run(item: T) -> R:
-        with full_precision():
-            return to_numpy(work(item))
-
+    run = as_the_caller(lambda item: to_numpy(work(item)))
     pool = ThreadPoolExecutor(count_cores() + 1)  # one spare, for when a thread waits for the GIL
     try:
         # The cores are full already, and NumPy's own threads would spin while they wait for one.
-        with _native_threads().limit(limits=1, user_api="blas"):
+        with _one_blas_thread:
             yield from pool.map(run, items)
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole queue

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from jgem._display.words import number, printable
+from jgem._display.words import number, printable, short_names, shortened
+
+# Columns of text beyond which it is cut in the middle. Only a very long label reaches these.
+_WIDEST_CELL, _WIDEST_LINE = 100, 400
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +45,7 @@ class Table:
 
         rule = ["-" * width for width in widths]
         body = [line(cells) for cells in (grid[0], rule, *grid[1:])] if self.rows else []
-        return "\n".join([*filter(None, [printable(self.title)]), *body, *self._notes()])
+        return "\n".join([*filter(None, [_as_line(self.title)]), *body, *self._notes()])
 
     def _repr_html_(self) -> str:
         header, *rows = self._grid()
@@ -55,7 +58,7 @@ class Table:
             )
             return f"<tr>{''.join(tagged)}</tr>"
 
-        parts = [f"<p><b>{html.escape(printable(self.title))}</b></p>"] if self.title else []
+        parts = [f"<p><b>{html.escape(_as_line(self.title))}</b></p>"] if self.title else []
         if rows:
             body = "\n".join(row(cells, "td") for cells in rows)
             parts.append(
@@ -67,7 +70,10 @@ class Table:
         return '<div class="tex2jax_ignore mathjax_ignore">{}</div>'.format("\n".join(parts))
 
     def _grid(self) -> list[list[str]]:
-        return [list(map(_as_text, row)) for row in (self.header, *self.rows[: self.limit])]
+        grid = [list(map(_as_text, row)) for row in (self.header, *self.rows[: self.limit])]
+        long = sorted({text for row in grid for text in row if 2 * len(text) > _WIDEST_CELL})
+        short = short_names(long, _WIDEST_CELL)
+        return [[short.get(text, text) for text in row] for row in grid]
 
     def _numeric(self) -> list[bool]:
         shown = self.rows[: self.limit]
@@ -75,7 +81,11 @@ class Table:
 
     def _notes(self) -> list[str]:
         hidden = 0 if self.limit is None else len(self.rows) - self.limit
-        return [f"... and {hidden:,} more"] * (hidden > 0) + list(map(printable, self.notes))
+        return [f"... and {hidden:,} more"] * (hidden > 0) + list(map(_as_line, self.notes))
+
+
+def _as_line(text: str) -> str:
+    return shortened(printable(text), _WIDEST_LINE)
 
 
 def _as_text(cell: object) -> str:

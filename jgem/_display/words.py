@@ -35,7 +35,7 @@ def short_names(
 
     Names that would look alike get their label's position, so that no two are confused.
     """
-    names = [_cut(spell(label), width) for label in labels]
+    names = [shortened(spell(label), width) for label in labels]
     uses = Counter(names)
     return {
         label: name if uses[name] == 1 else f"{name} #{position}"
@@ -43,7 +43,8 @@ def short_names(
     }
 
 
-def _cut(text: str, width: int) -> str:
+def shortened(text: str, width: int) -> str:
+    """Text cut in the middle, if it is wider than `width` columns."""
     from rich.cells import cell_len, set_cell_size
 
     if cell_len(text) <= width:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events
-from jgem._host import full_precision
+from jgem._host import as_the_caller
 from jgem._model import Model, RatePath
 from jgem._progress import track
 
@@ -61,11 +61,7 @@ def compensators(model: Model, events: Events, description: str) -> Iterator[Com
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """Work out each item on another core, while the one before it is in use."""
-
-    def following() -> T | None:
-        with full_precision():
-            return next(items, None)
-
+    following = as_the_caller(lambda: next(items, None))
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(following)
         while (item := pending.result()) is not None:

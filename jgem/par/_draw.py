@@ -33,6 +33,8 @@ def draw_counts(
 
 def chances(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> tuple[Array, Array]:
     """What `poisson` needs at each step along the first axis. In bulk it costs far less."""
+    # `random.poisson` takes only Threefry keys, and the first two words of any key make one.
+    key = jax.random.wrap_key_data(jax.random.key_data(key)[:2], impl="threefry2x32")
     for_low, for_high = jax.random.split(key)
     return jax.random.uniform(for_low, shape, dtype), jax.random.split(for_high, shape[0])
 

@@ -135,3 +135,14 @@ def test_a_number_is_right_to_three_digits(value):
 )
 def test_times_are_in_human_units(shown, expected):
     assert shown == expected
+
+
+def test_a_very_long_label_is_shortened_in_every_table():
+    labels = ["x" * 2500 + middle + "x" * 2500 for middle in "AB"]
+    model = chain(labels)
+    events = jgem.from_lists(dict(zip(labels, [[1, 5, 7], [1.5, 5.5, 9]], strict=True)), start=0)
+    tables = jgem.score(model, events), jgem.goodness_of_fit(model, events)
+    for table in (*tables, jgem.explain(model, events, 1)):
+        assert max(map(len, repr(table).splitlines())) <= 400
+        assert len(table._repr_html_()) < 2500
+    assert len({line.split("  ")[0] for line in repr(tables[0]).splitlines()[-2:]}) == 2
