@@ -21,7 +21,9 @@ from ._files.storage import save as save
 from ._mesh.shards import Shards as Shards
 from ._model import Edge as Edge
 from ._model import Fit as Fit
+from ._model import Link as Link
 from ._model import Model as Model
+from ._search.settings import Settings as Settings
 from ._status import Status as Status
 from ._verbs.batch import fit_each as fit_each
 from ._verbs.batch import stack as stack
@@ -29,6 +31,7 @@ from ._verbs.batch import unstack as unstack
 from ._verbs.check import goodness_of_fit as goodness_of_fit
 from ._verbs.compare import compare as compare
 from ._verbs.edges import edges as edges
+from ._verbs.edges import links as links
 from ._verbs.explain import explain as explain
 from ._verbs.forecast import forecast as forecast
 from ._verbs.score import intensity as intensity
@@ -40,4 +43,5 @@ from ._verbs.spread import shard as shard
 from ._verbs.spread import vmap_on as vmap_on
 from ._verbs.stability import stability as stability
 from ._verbs.surprises import surprises as surprises
+from .loglinear._learn import learn as learn
 from .par._binning import bin_events as bin_events

@@ -1,7 +1,8 @@
 """What the three models have in common: the contract that every verb is written against."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from statistics import NormalDist
 from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
@@ -19,6 +20,15 @@ QUANTILE = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)  # standard errors on each
 LAST_EVENTS = 16  # of a sequence, which may act on a rate however old they are
 
 
+class Role(IntEnum):
+    """What a parent's influence is reported as. All of them count in a model's rates."""
+
+    EDGE = 0
+    LINK = 1  # it predicts, but shows no onset in either direction
+    CONTEXT = 2  # overall activity, a shared cause seen in the label's own past, an edge's echo
+    INPUT = 3  # its parent comes from outside
+
+
 @dataclass(frozen=True)
 class Edge:
     """One label's influence on another's rate.
@@ -32,6 +42,8 @@ class Edge:
         evidence: The log-likelihood, in nats, lost without the edge; None if not fitted.
         effects: The log rate ratio of each window.
         intervals: The interval of each of `effects`; None if not fitted.
+        p_value: How often chance or a shared cause would give so clear an onset; None unless the
+            edge was learned.
     """
 
     parent: Label
@@ -42,11 +54,51 @@ class Edge:
     evidence: float | None
     effects: tuple[float, ...]
     intervals: tuple[tuple[float, float], ...] | None
+    p_value: float | None = None
 
     @property
     def strength(self) -> tuple[float, float]:
         """A key that ranks edges: by evidence, and then by the size of the effect."""
         return self.evidence or 0.0, abs(self.effect)
+
+
+@dataclass(frozen=True)
+class Link:
+    """Two labels that go together with no direction shown: a shared cause, or each drives the other.
+
+    Attributes:
+        labels: The pair, in the order of the model's labels.
+        reach: The longest lag over which either helps to predict the other, in the user's unit.
+        effect: The signed log rate ratio of the clearest window, in the stronger direction.
+        evidence: The log-likelihood, in nats, lost without the link; None if not fitted.
+    """
+
+    labels: tuple[Label, Label]
+    reach: float
+    effect: float
+    evidence: float | None
+
+    @property
+    def strength(self) -> tuple[float, float]:
+        """A key that ranks links, as `Edge.strength` does edges."""
+        return self.evidence or 0.0, abs(self.effect)
+
+
+def links_among(influences: Iterable[Edge]) -> list[Link]:
+    """Join the two directions of each pair."""
+    pairs: dict[tuple[Label, Label], list[Edge]] = {}
+    for one in influences:
+        first, second = sorted([one.parent, one.child])
+        pairs.setdefault((first, second), []).append(one)
+    return [
+        Link(
+            labels=pair,
+            reach=max(one.windows[-1][1] for one in both),
+            effect=max(both, key=lambda one: one.strength).effect,
+            evidence=None if both[0].evidence is None else sum(one.evidence or 0 for one in both),
+        )
+        for pair, both in pairs.items()
+    ]
 
 
 class RatePath(NamedTuple):
@@ -81,6 +133,9 @@ class Model(Protocol):
 
     def edges(self) -> list[Edge]:
         """The edges, in any order."""
+
+    def links(self) -> list[Link]:
+        """The links, in any order."""
 
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
         """Each label's log-likelihood in nats. Traceable, and differentiable in the parameters."""

@@ -1,13 +1,13 @@
 """Choose the bins of the context's variables from a log."""
 
-import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._context.sequences import stage_anchors
 from jgem._context.variables import DAY, Bins
 from jgem._events.events import Events
+from jgem._host import namespace
 from jgem._pytree import Array
-from jgem._windows.locate import add_at, take
 
 LAG_BINS, STAGE_BINS, SLOTS, KINDS = 32, 256, 96, 32
 _LEAST_DAYS = 3  # with fewer, the time of day is just the time
@@ -16,58 +16,69 @@ _ALIGNED = 0.5  # of a sequence's length: starts that scatter by less are on one
 _PROBES = 2**13  # events from which quantiles are taken
 
 
-def spaced_gaps(events: Events) -> Int[Array, "probe"]:
-    """The waits before evenly spaced events, in ticks. A sequence's first event has 0."""
-    places = _spaced(events)
-    ticks, before = take(events.ticks, places), take(events.ticks, places - 1)
-    floors = take(jnp.asarray(events.floors), jnp.searchsorted(events.ends, ticks))
-    return jnp.where((places > 0) & (before > floors), ticks - before, 0)
+def gap_quantiles(events: Events) -> Int[Array, "probe"]:
+    """Evenly spaced quantiles of the positive waits between events, in ticks."""
+    xp, places = namespace(events), _spaced(events)
+    ticks, before = events.ticks[places], events.ticks[xp.maximum(places - 1, 0)]
+    floors = xp.take(events.floors, xp.searchsorted(events.ends, ticks), mode="clip")
+    gaps = xp.sort(xp.where(before > floors, ticks - before, 0))
+    none = xp.minimum((gaps == 0).sum(), _PROBES - 1)
+    return xp.maximum(gaps[xp.linspace(none, _PROBES - 1, _PROBES).astype(np.int32)], 1)
+
+
+def label_sizes(events: Events) -> Int[Array, "label"]:
+    """How many events each label has."""
+    labels = len(events.labels)
+    if (xp := namespace(events)) is np:
+        return np.bincount(events.codes, minlength=labels)[:labels]
+    return xp.bincount(events.codes, length=labels)
 
 
 def choose_bins(events: Events) -> Bins:
     """Bins that are narrow where events are dense, and that end where long silences do."""
-    real = events.ends > jnp.asarray(events.floors)
-    origin = _shared_origin(events, real)
-    ticks = take(events.ticks, _spaced(events))
-    elapsed = ticks - take(stage_anchors(origin, events), jnp.searchsorted(events.ends, ticks))
-    stages, gaps = jnp.sort(jnp.stack([elapsed, spaced_gaps(events)]).clip(0))
-    gaps = take(gaps, jnp.linspace((gaps == 0).sum(), _PROBES - 1, _PROBES).astype(jnp.int32))
-
-    sizes = add_at(jnp.zeros(len(events.labels), jnp.int32), events.codes, 1)
-    ranks = jnp.argsort(jnp.argsort(-sizes, stable=True))
-    kinds = jnp.append(jnp.minimum(ranks, KINDS - 2), KINDS - 1).astype(jnp.int32)
+    xp, origin, sizes = namespace(events), _shared_origin(events), label_sizes(events)
+    ticks, gaps = events.ticks[_spaced(events)], gap_quantiles(events)
+    anchors = xp.take(
+        stage_anchors(origin, events), xp.searchsorted(events.ends, ticks), mode="clip"
+    )
+    stages = xp.sort(xp.maximum(ticks - anchors, 0))
+    ranks = xp.argsort(xp.argsort(-sizes, stable=True))
     days = events.duration / DAY
-    has_clock = events.dated & (days >= _LEAST_DAYS) & (days * SLOTS < _SLOTS_AN_EVENT * sizes.sum())
+    has_clock = (
+        events.dated & (days >= _LEAST_DAYS) & (days * SLOTS < _SLOTS_AN_EVENT * sizes.sum())
+    )
+    # An event on an end belongs to the bin below, so an end before a rise lies one step earlier.
+    before_rise = xp.maximum(events.step, 1)
     return Bins(
-        lags=_ends(gaps, jnp.log(jnp.maximum(gaps, 1).astype(float)), LAG_BINS) * events.tick,
-        stages=_ends(stages, stages.astype(float), STAGE_BINS) * events.tick,
-        slots=jnp.where(has_clock, SLOTS, 0).astype(jnp.int32),
-        kinds=kinds,
+        lags=_ends(gaps, xp.log(gaps.astype(float)), LAG_BINS, before_rise) * events.tick,
+        stages=_ends(stages, stages.astype(float), STAGE_BINS, before_rise) * events.tick,
+        slots=xp.where(has_clock, SLOTS, 0).astype(np.int32),
+        kinds=xp.append(xp.minimum(ranks, KINDS - 2), KINDS - 1).astype(np.int32),
         origin=origin,
     )
 
 
 def _spaced(events: Events) -> Int[Array, "probe"]:
     count = (events.codes < len(events.labels)).sum()
-    return ((jnp.arange(_PROBES) + 0.5) / _PROBES * count).astype(jnp.int32)
+    return ((np.arange(_PROBES) + 0.5) / _PROBES * count).astype(np.int32)
 
 
-def _ends(values: Int[Array, "probe"], scale: Float[Array, "probe"], bins: int) -> Array:
+def _ends(values: Array, scale: Float[Array, "probe"], bins: int, step: Array) -> Int[Array, "end"]:
     """Ends among sorted values: half spaced by rank, and half evenly on a scale."""
-    ranks = jnp.arange(_PROBES) / _PROBES
-    lengths = (scale - scale[0]) / jnp.maximum(scale[-1] - scale[0], 1e-9)
-    measure, targets = (ranks + lengths) / 2, jnp.arange(1, bins) / bins
-    above = jnp.searchsorted(measure, targets).clip(1, _PROBES - 1)
+    xp = namespace(values, scale)
+    lengths = (scale - scale[0]) / xp.maximum(scale[-1] - scale[0], 1e-9)
+    measure, targets = (np.arange(_PROBES) / _PROBES + lengths) / 2, np.arange(1, bins) / bins
+    above = xp.clip(xp.searchsorted(measure, targets), 1, _PROBES - 1)
     # An end that falls in a silence moves to the nearer side of it.
-    nearer = targets - measure[above - 1] < measure[above] - targets
-    return values[above - nearer]
+    lower = targets - measure[above - 1] < measure[above] - targets
+    return xp.where(lower, values[above - 1], xp.maximum(values[above] - step, values[above - 1]))
 
 
-def _shared_origin(events: Events, real: Array) -> Float[Array, "part 1"]:
+def _shared_origin(events: Events) -> Float[Array, "part 1"]:
     """The earliest start if the sequences share a time axis, as trials do, and otherwise NaN."""
-    parts = events.origin_parts.astype(float)
-    origins = (parts - parts[:, :1]).sum(axis=0)
-    lengths = jnp.where(real, (events.ends - events.starts) * events.tick, jnp.nan)
-    aligned = (real.sum() > 1) & (origins.std(where=real) < _ALIGNED * jnp.nanmedian(lengths))
-    earliest = events.origin_parts[:, jnp.argmin(jnp.where(real, origins, jnp.inf)), None]
-    return jnp.where(aligned, earliest, jnp.nan)
+    xp, parts = namespace(events), events.origin_parts.astype(float)
+    real, origins = events.ends > events.floors, (parts - parts[:, :1]).sum(axis=0)
+    lengths = xp.where(real, (events.ends - events.starts) * events.tick, np.nan)
+    aligned = (real.sum() > 1) & (origins.std(where=real) < _ALIGNED * xp.nanmedian(lengths))
+    earliest = events.origin_parts[:, xp.argmin(xp.where(real, origins, np.inf)), None]
+    return xp.where(aligned, earliest, np.float32(np.nan))

@@ -133,13 +133,16 @@ class Situations(NamedTuple):
     anchors: Int[Array, "sequence"]  # from which `STAGE` counts
     floors: Int[Array, "sequence"]
     ends: Int[Array, "sequence"]
-    by_time: Locator
-    orders: Int[Array, "place variable"]  # before any event, and then after each
+    by_time: Locator | None
+    orders: Int[Array, "place variable"] | None  # before any event, and then after each
 
     @staticmethod
-    def of(bins: Bins, events: Events) -> "Situations":
-        """Prepare a log."""
+    def of(bins: Bins, events: Events, reads_order: bool) -> "Situations":
+        """Prepare a log. Without `reads_order`, the variables from `AGE` on mean nothing."""
         dial, none = Dial.of(bins, events), bins.kinds.size - 1
+        clocks = dial, stage_anchors(bins.origin, events), events.floors, events.ends
+        if not reads_order:
+            return Situations(*clocks, None, None)
         ticks = jnp.pad(events.ticks, (1, 0))
         codes = jnp.pad(events.codes, (1, 0), constant_values=none)
         floors = take(jnp.asarray(events.floors), jnp.searchsorted(events.ends, ticks))
@@ -155,28 +158,21 @@ class Situations(NamedTuple):
 
         earlier = take(codes, before), take(ticks, before)
         orders = dial.order(trail(codes), ticks, *earlier, trail(waits)).T.astype(jnp.int16)
-        anchors, by_time = stage_anchors(bins.origin, events), Locator.of(ticks[1:], events.ends[-1])
-        return Situations(dial, anchors, events.floors, events.ends, by_time, orders)
+        return Situations(*clocks, Locator.of(ticks[1:], events.ends[-1]), orders)
 
     def after(
         self, needs: Bool[Array, "variable"], now: Int[Array, "time"], sequence: Int[Array, "time"]
     ) -> tuple[Int[Array, "variable time"], Int[Array, "time"]]:
         """The situation just after each tick, and the ticks that it lasts."""
-
-        def with_order() -> tuple[Array, Array, Array]:
-            floors = take(self.floors, sequence)
-            place = self.by_time.count(jnp.clip(now, floors, take(self.ends, sequence)))
-            latest = take(self.by_time.values, place - 1)
-            known = (place > 0) & (latest > floors)
-            age = jnp.where(known, now - latest, never(now.dtype))
-            order = take(self.orders, jnp.where(known, place, 0)).T
-            return age, order, take(self.by_time.values, place) - jnp.maximum(now, 0)
-
-        def without_order() -> tuple[Array, Array, Array]:
-            order = jnp.zeros((self.orders.shape[1], now.size), self.orders.dtype)
-            return now, order, jnp.full_like(now, never(now.dtype))
-
-        age, order, to_event = lax.cond(needs[Variable.AGE :].any(), with_order, without_order)
-        elapsed = now - take(self.anchors, sequence)
+        elapsed, forever = now - take(self.anchors, sequence), never(now.dtype)
+        if self.by_time is None:
+            order = jnp.zeros((len(Variable) - Variable.LAST, now.size), jnp.int32)
+            return self.dial.read(needs, now, sequence, elapsed, now, order)
+        floors = take(self.floors, sequence)
+        place = self.by_time.count(jnp.clip(now, floors, take(self.ends, sequence)))
+        latest = take(self.by_time.values, place - 1)
+        known = (place > 0) & (latest > floors)
+        age, order = jnp.where(known, now - latest, forever), take(self.orders, place * known).T
         values, left = self.dial.read(needs, now, sequence, elapsed, age, order)
-        return values, jnp.minimum(left, to_event)
+        to_event = take(self.by_time.values, place) - jnp.maximum(now, 0)
+        return values, jnp.where(needs[Variable.AGE :].any(), jnp.minimum(left, to_event), left)

@@ -32,7 +32,9 @@ class Tables(NamedTuple):
 
 def _cells(sample: Sample, chunk: Array, table: Array) -> Array:
     situations = get(sample.situations, chunk)
-    first, second = (get(situations, variable) for variable in take(jnp.asarray(LAYOUT.variables), table))
+    first, second = (
+        get(situations, variable) for variable in take(jnp.asarray(LAYOUT.variables), table)
+    )
     cells = first * take(jnp.asarray(LAYOUT.strides), table) + second
     return jnp.where(table == LEVELS, get(sample.sequences, chunk), cells)
 
@@ -41,7 +43,10 @@ def _each(chosen: Bool[Array, "table"], step: object, initial: object) -> object
     """Fold `step(table, total)` over the chosen tables."""
     tables = jnp.flatnonzero(chosen, size=chosen.size).astype(jnp.int32)
     return lax.fori_loop(
-        jnp.int32(0), chosen.sum(dtype=jnp.int32), lambda at, total: step(tables[at], total), initial
+        jnp.int32(0),
+        chosen.sum(dtype=jnp.int32),
+        lambda at, total: step(tables[at], total),
+        initial,
     )
 
 
@@ -70,7 +75,10 @@ def backfit(
 
         def tally(chunk: Array, sums: Array) -> Array:
             # These are the two sides of the logistic score, as in Mantel and Haenszel's ratio.
-            is_case, log_odds = sample.is_case(chunk), sample._replace(context=context).log_odds(chunk)
+            is_case, log_odds = (
+                sample.is_case(chunk),
+                sample._replace(context=context).log_odds(chunk),
+            )
             surprise = jax.nn.sigmoid(jnp.where(is_case, -log_odds, log_odds))
             return add_at(sums, _cells(sample, chunk, table) + cells * is_case, surprise)
 
@@ -88,7 +96,9 @@ def backfit(
 
         chunks = jnp.where((new != old).any(), sample.chunks, 0)
         return lax.fori_loop(jnp.int32(0), chunks, apply, context), Tables(
-            put(tables.values, table, new), put(tables.penalties, table, penalty), tables.level + shift
+            put(tables.values, table, new),
+            put(tables.penalties, table, penalty),
+            tables.level + shift,
         )
 
     context, tables = _each(offered, refit, (sample.context, tables))

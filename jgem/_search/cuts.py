@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._pytree import Array
+from jgem._windows.locate import take
 from jgem._windows.windows import UNUSED
 
 
@@ -24,6 +25,8 @@ class Cuts(NamedTuple):
         weights: Its log rate ratio, for a scorer that has weights.
         fresh: Whether the latest step added it.
         rows: Where the sample holds its counts.
+        born: The step that added it.
+        gains: What the screen then expected of it, in nats.
     """
 
     parents: Int[Array, "window"]
@@ -32,12 +35,15 @@ class Cuts(NamedTuple):
     weights: Float[Array, "window"]
     fresh: Bool[Array, "window"]
     rows: Int[Array, "window"]
+    born: Int[Array, "window"]
+    gains: Float[Array, "window"]
 
     @staticmethod
     def empty(slots: int, dtype: np.dtype) -> "Cuts":
         """No windows, with room for so many."""
         no, zero = jnp.zeros(slots, bool), jnp.zeros(slots, jnp.int32)
-        return Cuts(zero + UNUSED, zero.astype(dtype), no, zero.astype(jnp.float32), no, zero)
+        real = zero.astype(jnp.float32)
+        return Cuts(zero + UNUSED, zero.astype(dtype), no, real, no, zero, zero, real)
 
     @property
     def used(self) -> Bool[Array, "window"]:
@@ -76,6 +82,9 @@ class Cuts(NamedTuple):
     def keeping(self, kept: Bool[Array, "window"]) -> "Cuts":
         """Without the other cuts. The window after a dropped cut takes over its lags."""
         kept &= self.used
-        places = jnp.where(kept, jnp.cumsum(kept, dtype=jnp.int32) - 1, kept.size)
+        slots = jnp.arange(kept.size, dtype=jnp.int32)
+        order = (jnp.cumsum(kept, dtype=jnp.int32)[None] <= slots[:, None]).sum(axis=1)
         spare = Cuts.empty(kept.size, self.lags.dtype)
-        return jax.tree.map(lambda new, old: new.at[places].set(old, mode="drop"), spare, self)
+        return jax.tree.map(
+            lambda old, none: jnp.where(order < kept.size, take(old, order), none), self, spare
+        )

@@ -20,7 +20,6 @@ _NOTCHES = 256  # the places to which an end may move, on each side
 _LEAST_GAIN = 2.0  # nats, below which a move would chase noise
 _AT_ONCE = 8  # parents that may get a window in one step
 _SHARE_OF_BEST = 0.1  # a weaker candidate waits, for the best may explain it away
-_DOMINANCE = 2.0
 _NEAR = 1.15  # a lag within this factor of an end is that end
 
 
@@ -34,7 +33,11 @@ def move_ends(
     """
     cuts, parameters, timeline = fitted.cuts, fitted.parameters, survey.timeline
     coefficients, lo = scorer.coefficients(fitted), cuts.lo
-    beyond = jnp.where(cuts.closes, jnp.minimum(2 * cuts.lags - lo, 2 * survey.horizon - cuts.lags), jnp.roll(cuts.lags, -1))
+    beyond = jnp.where(
+        cuts.closes,
+        jnp.minimum(2 * cuts.lags - lo, 2 * survey.horizon - cuts.lags),
+        jnp.roll(cuts.lags, -1),
+    )
     # A cut goes at most halfway to its neighbours, so that no two can cross.
     reaches = jnp.stack([cuts.lags - lo, beyond - cuts.lags]).astype(jnp.float32) * 0.499
     notches = (jnp.arange(1, _NOTCHES + 1, dtype=jnp.float32) / _NOTCHES) ** 2
@@ -89,6 +92,8 @@ def add_windows(
     candidates: Candidates,
     surcharges: tuple[Array, Array],
     moves: Float[Array, "window"],
+    dominance: Array,
+    step: Array,
 ) -> tuple[Cuts, Bool[Array, ""]]:
     """The windows with the best candidates added, and whether one found no room.
 
@@ -100,15 +105,19 @@ def add_windows(
         candidates: What the screen found.
         surcharges: What any new cut must gain besides its price, and one of a known parent.
         moves: What moving each cut has just gained, which the screen has seen too.
+        dominance: `Settings.activity`.
+        step: The number of this step.
     """
     parents = task.allowed.size
-    owns = (cuts.parents[None] == jnp.arange(parents, dtype=jnp.int32)[:, None])
+    owns = cuts.parents[None] == jnp.arange(parents, dtype=jnp.int32)[:, None]
     known = owns.any(axis=1)
 
     def is_new(lags: Array) -> Bool[Array, "parent span rung"]:
         ratios = lags[None] / jnp.maximum(cuts.lags, 1)[:, None, None]
         near = ((ratios < _NEAR) & (ratios > 1 / _NEAR)).astype(jnp.int32)
-        return (add_at(jnp.zeros((parents, *lags.shape), jnp.int32), cuts.parents, near) == 0) & (lags > 0)[None]
+        return (add_at(jnp.zeros((parents, *lags.shape), jnp.int32), cuts.parents, near) == 0) & (
+            lags > 0
+        )[None]
 
     new_lo, new_hi = is_new(candidates.lo), is_new(candidates.hi)
     sizes = new_lo.astype(jnp.int32) + new_hi
@@ -118,7 +127,7 @@ def add_windows(
     surplus = surplus.reshape(parents, -1)
     # Overall activity would stand in for a few true parents, so it must far outdo each of them.
     singly = surplus[:-1].max()
-    surplus = surplus.at[-1].set(jnp.where(surplus[-1] > _DOMINANCE * singly, surplus[-1], -jnp.inf))
+    surplus = surplus.at[-1].set(jnp.where(surplus[-1] > dominance * singly, surplus[-1], -jnp.inf))
     owed = task.required & ~known
     best, chosen = lax.top_k(jnp.where(owed, jnp.inf, surplus.max(axis=1)), min(_AT_ONCE, parents))
     places = surplus.argmax(axis=1)[chosen]
@@ -127,11 +136,14 @@ def add_windows(
     def of_chosen(values: Array) -> Array:
         return jnp.broadcast_to(values, new_lo.shape).reshape(parents, -1)[chosen, places]
 
-    fits = cuts.size + jnp.cumsum(of_chosen(sizes) * wanted) <= task.room
+    fits = cuts.size + jnp.cumsum(of_chosen(sizes) * wanted) <= jnp.minimum(
+        task.room, cuts.parents.size
+    )
     taken = wanted & fits
     lo, hi = of_chosen(candidates.lo[None]), of_chosen(candidates.hi[None])
     added = jnp.concatenate([of_chosen(new_lo) & taken, of_chosen(new_hi) & taken])
-    cuts = _with_cuts(cuts, jnp.where(added, jnp.tile(chosen, 2), UNUSED), jnp.concatenate([lo, hi]))
+    new = jnp.where(added, jnp.tile(chosen, 2), UNUSED), jnp.concatenate([lo, hi])
+    cuts = _with_cuts(cuts, *new, jnp.tile(of_chosen(candidates.gains), 2), step)
     middles = ((cuts.lo + cuts.lags) / 2)[:, None]
     inside = (cuts.parents[:, None] == chosen[None]) & (lo[None] < middles) & (middles < hi[None])
     weights = cuts.weights + (inside * (of_chosen(candidates.effects) * taken)[None]).sum(axis=1)
@@ -139,7 +151,9 @@ def add_windows(
     return cuts._replace(weights=weights, counting=counting), (wanted & ~fits).any()
 
 
-def _with_cuts(cuts: Cuts, parents: Int[Array, "new"], lags: Int[Array, "new"]) -> Cuts:
+def _with_cuts(
+    cuts: Cuts, parents: Int[Array, "new"], lags: Int[Array, "new"], gains: Array, step: Array
+) -> Cuts:
     """More cuts, each with the weight of the window that it splits, if there is one."""
     kin = (parents[:, None] == cuts.parents[None]) & cuts.used[None]
     splits = kin & (cuts.lo[None] < lags[:, None]) & (lags[:, None] <= cuts.lags[None])
@@ -151,6 +165,8 @@ def _with_cuts(cuts: Cuts, parents: Int[Array, "new"], lags: Int[Array, "new"]) 
         weights=(splits * cuts.weights[None]).sum(axis=1),
         fresh=used,
         rows=jnp.zeros(parents.size, jnp.int32),
+        born=step * used,
+        gains=jnp.where(used, gains, 0).astype(jnp.float32),
     )
     old = cuts._replace(fresh=jnp.zeros_like(cuts.fresh))
     both = jax.tree.map(lambda *fields: jnp.concatenate(fields), old, new)

@@ -68,7 +68,9 @@ def prune(
         trial = fitted._replace(cuts=switched.keeping(~dropped))
         trial = _choose(kind == _SWITCH_LINK, scorer.switched(trial), trial)
         refund = prices.total(cuts) - prices.total(trial.cuts)
-        target = jnp.where(settling, -jnp.inf, fitted.value - jnp.where(refund > 0, refund, -_MARGIN))
+        target = jnp.where(
+            settling, -jnp.inf, fitted.value - jnp.where(refund > 0, refund, -_MARGIN)
+        )
         trial = scorer.fit(trial, sample, target)
         fitted = _choose(settling | (trial.value > target), trial, fitted)
         tried = tried.at[kind, cuts.rows[slot]].max(~settling)

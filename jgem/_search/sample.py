@@ -7,11 +7,13 @@ The controls are a mixture, with one part uniform and one inside each window, so
 which covers a millionth of the time has some.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int, UInt8
 
@@ -26,6 +28,7 @@ T = TypeVar("T")
 
 CHUNK = 1024  # points that are worked on at once, few enough to stay in the cache
 _LEAST_CONTROLS = 3  # chunks
+_MOST_CHUNKS = 256
 _MOST_IN_WINDOWS = 0.65  # of the controls
 _CERTAIN = 1e4  # the log odds of a spare point, which then adds nothing to any sum
 
@@ -60,6 +63,7 @@ class Sample(NamedTuple):
     chunks: Int[Array, ""]
 
     @staticmethod
+    @functools.partial(jax.jit, static_argnums=(1, 2))
     def empty(survey: Survey, chunks: int, slots: int) -> "Sample":
         """Room for so many chunks and windows."""
 
@@ -89,6 +93,10 @@ class Sample(NamedTuple):
         """The fitted log odds of a case."""
         return self.offset(chunk) + get(self.drive, chunk)
 
+    def within(self, chunk: Array, row: Array) -> Int[Array, "point"]:
+        """A parent's events within one cut's lag."""
+        return lax.dynamic_slice(self.counts, (chunk, row, jnp.int32(0)), (1, 1, CHUNK))[0, 0]
+
     def window_counts(self, chunk: Array, cuts: Cuts) -> Int[Array, "window point"]:
         """The parents' events in some windows. Spare slots hold any numbers."""
         within, rows = get(self.counts, chunk), cuts.rows
@@ -101,21 +109,28 @@ def log_likelihood(is_case: Array, log_odds: Array) -> Float[Array, "point"]:
     return -jax.nn.softplus(jnp.where(is_case, -log_odds, log_odds))
 
 
+def chunks_for(events: int) -> int:
+    """The chunks that any label of a log may need. A label with more events than fit is thinned."""
+    return min(4 * -(-events // CHUNK) + _LEAST_CONTROLS + 1, _MOST_CHUNKS)
+
+
 def count_cases(survey: Survey, child: Array) -> Int[Array, ""]:
     """A label's events that count as evidence."""
     return survey.firsts[child + 1] - survey.firsts[child]
 
 
 def draw(
-    survey: Survey, child: Array, cuts: Cuts, sample: Sample, controls: Array, needs: Array
+    survey: Survey, child: Array, cuts: Cuts, sample: Sample, controls: Array, limit: Array
 ) -> tuple[Cuts, Sample]:
     """Fill a sample's arrays for these windows, but for the context and the scorer's sums.
 
-    The points are evenly spread, not random, so the same log always gives the same sample.
+    It takes at most `limit` cases. The points are evenly spread, not random, so the same log always gives the same sample.
     """
     timeline, scales = survey.timeline, survey.scales.size
     after_any = Cuts.empty(scales, cuts.lags.dtype)
-    after_any = after_any._replace(parents=0 * after_any.rows + timeline.any_label, lags=survey.scales)
+    after_any = after_any._replace(
+        parents=0 * after_any.rows + timeline.any_label, lags=survey.scales
+    )
     parts = jax.tree.map(lambda *fields: jnp.concatenate(fields), after_any, cuts)
     lo = jnp.concatenate([after_any.lo, cuts.lo])
     opens = jnp.concatenate([after_any.opens, cuts.opens])
@@ -123,8 +138,11 @@ def draw(
     volumes = jnp.where(parts.used, sizes * (parts.lags - lo).astype(jnp.float32), 0)
 
     room, events = sample.ticks.shape[0], count_cases(survey, child)
-    most = (room / (1 + controls)).astype(jnp.int32)
-    cases = jnp.minimum(events, jnp.minimum(most, room - _LEAST_CONTROLS) * CHUNK)
+    most = (room / (1 + jnp.minimum(controls, _LEAST_CONTROLS))).astype(jnp.int32)
+    cases = jnp.minimum(
+        jnp.minimum(events, limit).astype(jnp.int32),
+        jnp.minimum(most, room - _LEAST_CONTROLS) * CHUNK,
+    )
     case_chunks = -(-cases // CHUNK)
     control_chunks = jnp.round(cases * controls / CHUNK).astype(jnp.int32)
     control_chunks = jnp.clip(control_chunks, _LEAST_CONTROLS, room - case_chunks)
@@ -133,7 +151,9 @@ def draw(
 
     def allot(hits: Array) -> tuple[Array, Array]:
         """The controls in each window, and the ticks between two uniform ones."""
-        excess = jnp.maximum(hits + cases * jnp.expm1(-volumes / survey.observed), 0) * (volumes > 0)
+        excess = jnp.maximum(hits + cases * jnp.expm1(-volumes / survey.observed), 0) * (
+            volumes > 0
+        )
         # Square roots give a rare window enough controls for its own weight.
         shares = jnp.sqrt(excess) / jnp.maximum(jnp.sqrt(excess).sum(), 1e-9)
         budget = (control_chunks * CHUNK).astype(jnp.float32)
@@ -145,7 +165,9 @@ def draw(
     def case_ticks(chunk: Array, _: Array) -> tuple[Array, Array]:
         place = chunk * CHUNK + points
         skipped = (place * ((events - cases) / jnp.maximum(cases, 1))).astype(jnp.int32)
-        ticks = jnp.where(place < cases, take(survey.cases, survey.firsts[child] + place + skipped), 0)
+        ticks = jnp.where(
+            place < cases, take(survey.cases, survey.firsts[child] + place + skipped), 0
+        )
         return ticks, ticks
 
     def control_ticks(chunk: Array, hits: Array) -> tuple[Array, Array]:
@@ -175,15 +197,19 @@ def draw(
         def count(row: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             counts, hits, latest, below = carry
             parent = parts.parents[row]
-            latest = lax.cond(opens[row], lambda: timeline.slots(parent, now, floors), lambda: latest)
+            latest = lax.cond(
+                opens[row], lambda: timeline.slots(parent, now, floors), lambda: latest
+            )
             within = latest - timeline.slots(parent, now - parts.lags[row], floors)
             holds = (within > jnp.where(opens[row], 0, below)) & (chunk < case_chunks)
-            counts = lax.dynamic_update_slice(counts, within[None, None], (chunk, row, jnp.int32(0)))
+            counts = lax.dynamic_update_slice(
+                counts, within[None, None], (chunk, row, jnp.int32(0))
+            )
             return counts, put(hits, row, hits[row] + holds.sum(dtype=jnp.int32)), latest, within
 
         start = sample.counts, hits, 0 * points, 0 * points
         counts, hits, _, _ = lax.fori_loop(jnp.int32(0), scales + cuts.size, count, start)
-        situations, _ = timeline.situations.after(needs, now, sequence)
+        situations, _ = timeline.situations.after(np.zeros(len(Variable), bool), now, sequence)
         return sample._replace(
             ticks=put(sample.ticks, chunk, ticks),
             sequences=put(sample.sequences, chunk, sequence),
@@ -201,7 +227,7 @@ def draw(
 
     def weigh(chunk: Array, logs: Array) -> Array:
         def add(row: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            within = lax.dynamic_slice(sample.counts, (chunk, row, jnp.int32(0)), (1, 1, CHUNK))[0, 0]
+            within = sample.within(chunk, row)
             return carry[0] + densities[row] * (within - carry[1]), within * ~closes[row]
 
         uniform = jnp.full(CHUNK, 1 / (spacing * mean_rate), jnp.float32)
@@ -209,7 +235,9 @@ def draw(
         spare = jnp.where(sample.is_case(chunk), -_CERTAIN, _CERTAIN)
         return put(logs, chunk, jnp.where(get(sample.ticks, chunk) > 0, jnp.log(density), spare))
 
-    sample = sample._replace(log_density=sample.fold(weigh, sample.log_density), densities=densities)
+    sample = sample._replace(
+        log_density=sample.fold(weigh, sample.log_density), densities=densities
+    )
     return cuts._replace(rows=scales + jnp.arange(cuts.rows.size, dtype=jnp.int32)), sample
 
 

@@ -67,23 +67,25 @@ def in_fewest_slots(cuts: Cuts, work: Callable[[int], T]) -> T:
     return lax.switch(place, [lambda size=size: work(size) for size in sizes])
 
 
-def totals_of(scorer: Scorer, fitted: Fitted, counts: Array) -> Float[Array, "2 point"]:
-    """The two totals, from the counts in the first so many slots."""
-    slots = counts.shape[0]
-    values = scorer.values(fitted.parameters, fitted.cuts.counting[:slots, None], counts)
-    return (scorer.coefficients(fitted)[:, :slots, None] * values[None]).sum(axis=1)
-
-
-def with_drive(scorer: Scorer, fitted: Fitted, sample: Sample) -> Sample:
-    """The sample with the totals and the drive that a fit gives it."""
+def with_drive(
+    scorer: Scorer, fitted: Fitted, sample: Sample, muted: Bool[Array, "window"] | bool = False
+) -> Sample:
+    """The sample with the totals and the drive that a fit gives it, but for any muted windows."""
+    cuts, coefficients = (
+        fitted.cuts,
+        scorer.coefficients(fitted) * ~jnp.asarray(muted).reshape(1, -1),
+    )
+    opens = cuts.opens
 
     def fill(chunk: Array, arrays: tuple[Array, Array]) -> tuple[Array, Array]:
-        totals = in_fewest_slots(
-            fitted.cuts,
-            lambda slots: totals_of(
-                scorer, fitted, sample.window_counts(chunk, fitted.cuts.first(slots))
-            ),
-        )
+        def add(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            within = sample.within(chunk, cuts.rows[slot])
+            counts = within - jnp.where(opens[slot], 0, carry[1])
+            values = scorer.values(fitted.parameters, cuts.counting[slot], counts)
+            return carry[0] + coefficients[:, slot, None] * values[None], within
+
+        start = jnp.zeros_like(arrays[0][0]), jnp.zeros_like(sample.sequences[0])
+        totals, _ = lax.fori_loop(jnp.int32(0), cuts.size, add, start)
         drive = scorer.link(fitted.parameters, totals)
         return put(arrays[0], chunk, totals), put(arrays[1], chunk, drive)
 

@@ -17,7 +17,6 @@ from jgem._windows.loop import get
 
 RUNGS = 64  # of the ladder of lags, two an octave, down from the horizon
 DEEPEST = 8  # of a parent's latest events, in a deep screen
-_DEEP_CHUNKS = 16  # which a deep screen reads, at most
 _HALF_OCTAVE = 22  # a float32's bits above this one count half octaves
 _BELOW_ONE = (int(np.float32(1).view(np.int32)) >> _HALF_OCTAVE) - RUNGS
 _LADDER = ((_BELOW_ONE + 1 + np.arange(RUNGS, dtype=np.int32)) << _HALF_OCTAVE).view(np.float32)
@@ -42,14 +41,12 @@ def screen(survey: Survey, sample: Sample, deep: Array) -> Candidates:
     index, parents = survey.timeline.index, survey.timeline.index.sizes.size
     firsts = jnp.arange(parents, dtype=jnp.int32)[None] * RUNGS
     scale = 1 / survey.horizon.astype(jnp.float32)
-    every = jnp.where(deep, -(-sample.chunks // _DEEP_CHUNKS), 1)
     chunks = sample.chunks + sample.case_chunks
 
     def tally(turn: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         """Each point adds its chance of being a case, and then each case adds itself."""
         again = turn >= sample.chunks
         chunk = turn - again * sample.chunks
-        # Thinning takes the same share of every chunk, so cases and controls stay in proportion.
         ticks, log_odds = get(sample.ticks, chunk), sample.log_odds(chunk)
         floors = take(survey.timeline.sequences.floors, get(sample.sequences, chunk))
         weights = jnp.where(again, 1, jax.nn.sigmoid(log_odds)) * (ticks > 0)
@@ -64,7 +61,9 @@ def screen(survey: Survey, sample: Sample, deep: Array) -> Candidates:
             places = jnp.where(seen, firsts + jnp.maximum(rungs, 0) + again * parents * RUNGS, -1)
             return add_at(cells, places.ravel(), spread)
 
-        cells = lax.fori_loop(jnp.int32(0), jnp.where(deep, DEEPEST, 1).astype(jnp.int32), add, sums[0])
+        cells = lax.fori_loop(
+            jnp.int32(0), jnp.where(deep, DEEPEST, 1).astype(jnp.int32), add, sums[0]
+        )
         return cells, sums[1].at[again.astype(jnp.int32)].add(weights.sum())
 
     start = jnp.zeros(2 * parents * RUNGS, jnp.float32), jnp.zeros(2, jnp.float32)

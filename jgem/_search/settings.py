@@ -17,8 +17,12 @@ class Settings:
         detail: One more window on a known parent must also gain this share of all that the
             label has gained, which stops the search from chasing a large log's every ripple.
         rounds: The most steps for one label.
-        activity: Whether events of any label may act as one more parent, as context.
-        order: Whether to add context tables on the order of the latest events.
+        activity: Overall activity, a window on events of any label, enters only if it gains this
+            many times what the best single parent does. Otherwise it would stand in for a few.
+        order: The nats an event that the latest event's label and age must promise, for a label to
+            get tables on the order of events.
+        order_price: The nats that one resolution of such a table must gain. It claims nothing
+            about the graph, so it need only improve prediction.
         additive: Whether a log-linear label's excitations may add instead of multiply.
     """
 
@@ -28,6 +32,7 @@ class Settings:
     context_price: float = 6.0
     detail: float = 0.001
     rounds: int = 24
-    activity: bool = True
-    order: bool = True
+    activity: float = 4.0
+    order: float = 0.02
+    order_price: float = 2.0
     additive: bool = True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from jgem._context.shrinkage import CLOCK_TABLES, LAYOUT
 from jgem._context.variables import Variable
@@ -15,11 +15,13 @@ from jgem._search.cuts import Cuts
 from jgem._search.prices import Prices, Task
 from jgem._search.propose import add_windows, move_ends
 from jgem._search.prune import prune
-from jgem._search.sample import Sample, draw
+from jgem._search.sample import Sample, count_cases, draw
 from jgem._search.scorer import Fitted, Scorer
 from jgem._search.screen import screen
 from jgem._search.settings import Settings
 from jgem._search.survey import Survey
+
+_FIRST_CASES = 2048
 
 
 class State(NamedTuple):
@@ -30,9 +32,9 @@ class State(NamedTuple):
         proposal: The windows that the next step will try.
         tables: The context.
         sample: The sample that `fitted` was fitted to.
-        gain: About how many nats the windows have gained.
         steps: How many steps were taken.
         stalls: How many of the latest found nothing.
+        thinned: Whether the steps so far have read only a part of a busy label's events.
         crowded: Whether the latest had no room for a window that it wanted.
     """
 
@@ -40,18 +42,21 @@ class State(NamedTuple):
     proposal: Cuts
     tables: Tables
     sample: Sample
-    gain: Float[Array, ""]
     steps: Int[Array, ""]
     stalls: Int[Array, ""]
+    thinned: Bool[Array, ""]
     crowded: Bool[Array, ""]
 
 
-def init(scorer: Scorer, survey: Survey, chunks: int, slots: int) -> State:
-    """A label without windows or context, with room for so many chunks of points and windows."""
-    cuts, zero = Cuts.empty(slots, survey.cases.dtype), jnp.int32(0)
-    fitted = Fitted(cuts, scorer.start(slots), jnp.float32(0), cuts.weights)
-    tables, sample = Tables.empty(survey.marks.size), Sample.empty(survey, chunks, slots)
-    return State(fitted, cuts, tables, sample, jnp.float32(0), zero, zero, jnp.bool_(False))
+def init(scorer: Scorer, survey: Survey, sample: Sample) -> State:
+    """A label without windows or context. The sample's arrays set the room for them."""
+    slots = sample.densities.size - survey.scales.size
+    cuts, zero, real = Cuts.empty(slots, survey.cases.dtype), jnp.int32(0), jnp.float32(0)
+    fitted, tables = (
+        Fitted(cuts, scorer.start(slots), real, cuts.weights),
+        Tables.empty(survey.marks.size),
+    )
+    return State(fitted, cuts, tables, sample, zero, zero, jnp.bool_(True), jnp.bool_(False))
 
 
 def unfinished(state: State, settings: Settings) -> Bool[Array, ""]:
@@ -62,8 +67,10 @@ def unfinished(state: State, settings: Settings) -> Bool[Array, ""]:
 def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: State) -> State:
     """Draw a sample, fit and prune the proposed windows on it, and propose the next."""
     prices, controls = Prices.of(survey, task, settings), jnp.float32(settings.controls)
-    needs = np.arange(len(Variable)) < Variable.AGE
-    cuts, sample = draw(survey, task.child, state.proposal, state.sample, controls, needs)
+    events = count_cases(survey, task.child)
+    thinned = state.thinned & (events > 2 * _FIRST_CASES)
+    limit = jnp.where(thinned, _FIRST_CASES, events)
+    cuts, sample = draw(survey, task.child, state.proposal, state.sample, controls, limit)
     fitted, sample, tables = prune(
         scorer,
         task,
@@ -83,31 +90,27 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
     # If what was proposed did not survive, the same screen would only propose it again.
     failed = cuts.fresh.any() & ~fitted.cuts.fresh.any() & settled
 
-    def propose(carry: tuple[Cuts, Array, Array]) -> tuple[Cuts, Array, Array]:
-        stalls = carry[2]
+    def look(carry: tuple) -> tuple:
+        """Screen; and if that finds nothing, screen deeply."""
+        _, crowded, stalls, _ = carry
         candidates = screen(survey, sample, deep=stalls > 0)
-        cuts, crowded = add_windows(survey, task, prices, moved, candidates, surcharges, moves)
-        return cuts, crowded | carry[1], stalls + (~cuts.fresh.any() & settled)
-
-    def finds_nothing(carry: tuple[Cuts, Array, Array]) -> Array:
-        return (carry[2] < 2) & ~carry[0].fresh.any() & (settled | (carry[0].rows[0] > 0))
+        extras = surcharges, moves, settings.activity, state.steps
+        cuts, no_room = add_windows(survey, task, prices, moved, candidates, *extras)
+        stalled = ~cuts.fresh.any() & settled
+        return cuts, crowded | no_room, stalls + stalled, stalled & (stalls == 0) & ~thinned
 
     stalls = jnp.where(failed, state.stalls + 1, 0).astype(jnp.int32)
-    none = moved._replace(fresh=jnp.zeros_like(moved.fresh))
-
-    def look(carry: tuple) -> tuple:
-        cuts, crowded, stalls = propose(carry[:3])
-        return cuts, crowded, stalls, (stalls > carry[2]) & (stalls < 2)
-
-    proposal, crowded, stalls, _ = jax.lax.while_loop(
-        lambda carry: carry[3], look, (none, jnp.bool_(False), stalls, stalls < 2)
-    )
-    return State(fitted, proposal, tables, sample, gain, state.steps + 1, stalls, crowded)
+    start = moved._replace(fresh=jnp.zeros_like(moved.fresh)), jnp.bool_(False), stalls, stalls < 2
+    proposal, crowded, stalls, _ = jax.lax.while_loop(lambda carry: carry[-1], look, start)
+    # The strong windows are found on a part of the events, and the search then goes on with all.
+    stays_thinned = thinned & (stalls == 0) & (2 * state.steps < settings.rounds)
+    steps, stalls = state.steps + 1, stalls * ~thinned
+    return State(fitted, proposal, tables, sample, steps, stalls, stays_thinned, crowded)
 
 
 def shared_causes(survey: Survey) -> Bool[Array, "table"]:
     """The tables that compete with windows: clocks, and the sequences' levels."""
     tables = jnp.arange(LEVELS + 1)
     reads_clock = np.append((LAYOUT.variables == Variable.SLOT).any(axis=1), False)
-    clocks = (tables < CLOCK_TABLES) & (~reads_clock | (survey.bins.slots > 0))
+    clocks = (tables < CLOCK_TABLES) & (~reads_clock | survey.has_clock)
     return clocks | (tables == LEVELS) & (survey.timeline.sequences.size > 1)

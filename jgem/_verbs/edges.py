@@ -1,6 +1,6 @@
 """The graph of any model."""
 
-from jgem._model import Edge, Fit, Model, as_model
+from jgem._model import Edge, Fit, Link, Model, as_model
 
 
 def edges(model: Model | Fit) -> list[Edge]:
@@ -15,3 +15,13 @@ def edges(model: Model | Fit) -> list[Edge]:
     """
     found = as_model(model).edges()
     return sorted(found, key=lambda edge: edge.strength, reverse=True)
+
+
+def links(model: Model | Fit) -> list[Link]:
+    """The pairs of labels that go together with no direction shown, strongest first.
+
+    Each helps to predict the other, and the model's rates use that. But neither shows an onset
+    that a shared cause would not give. Only a learned model has links.
+    """
+    found = as_model(model).links()
+    return sorted(found, key=lambda link: link.strength, reverse=True)

@@ -22,13 +22,13 @@ class Timeline(NamedTuple):
     situations: Any  # whatever the context reads, if there is one
 
     @staticmethod
-    def of(events: Events, situations: Any = None) -> "Timeline":
+    def of(events: Events) -> "Timeline":
         """Index a log, whose spare sequences then cost nothing."""
         floors, last = jnp.asarray(events.floors), events.ends[-1]
         real = events.ends > floors
         by_end = Locator.of(jnp.where(real, events.ends, never(last.dtype)), last)
         sequences = Stretches(events.starts, events.ends, floors, real.sum(dtype=jnp.int32), by_end)
-        return Timeline(index_events(with_any_label(events)), sequences, situations)
+        return Timeline(index_events(with_any_label(events)), sequences, None)
 
     @property
     def last(self) -> Int[Array, ""]:

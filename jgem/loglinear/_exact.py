@@ -1,132 +1,206 @@
-"""Exact fits of one label's terms, from the counts and durations of its states."""
+"""Fit one label's weights to the exact likelihood, with their covariance and evidence."""
 
+import functools
 from typing import NamedTuple
 
-import numpy as np
-from jaxtyping import Float, Int
+import jax
+import jax.numpy as jnp
+from jaxtyping import Bool, Float
 
-from jgem._status import Status
-from jgem.loglinear._regression import Point, Regression
-from jgem.loglinear._selection import Estimate, log_prior, prune
-from jgem.loglinear._states import States
-from jgem.loglinear._terms import Prices, Term
+from jgem._host import pad
+from jgem._poisson.penalty import Penalty
+from jgem._poisson.quadratic import minimise_quadratic
+from jgem._pytree import Array
+from jgem._rates.layout import Rule
+from jgem._rates.likelihood import terms
+from jgem._rates.newton import damped, maximise, newton_step
+from jgem._windows.timeline import Timeline
+from jgem._windows.walk import BLOCKS, LANES, Pieces, fold_pieces
+from jgem._windows.windows import UNUSED
+from jgem.loglinear._response import coefficients, linearise
 
-_LEVEL_ROUNDS = 4  # of alternating between the weights and the sequences' levels
-_CONCENTRATIONS = 2.0 ** np.arange(-6, 15)  # the shapes tried for the levels' gamma prior
-_EVIDENCE_ERROR = 0.01  # a step that gains less than this share of an edge's evidence is the last
-
-
-class Levels(NamedTuple):
-    """A factor on a label's rate in each sequence, with a gamma prior of mean 1.
-
-    The prior shrinks the factors of short sequences, and integrating them out gives a likelihood
-    that pays for them. `gain` is by how much it beats the likelihood without factors.
-    """
-
-    factors: Float[np.ndarray, "sequence"]
-    gain: float
-
-    @staticmethod
-    def fit(
-        counts: Int[np.ndarray, "sequence"], expected: Float[np.ndarray, "sequence"]
-    ) -> "Levels":
-        """Estimate the prior's shape and then the factors, from counts expected without them."""
-        from scipy.special import gammaln
-
-        shape = _CONCENTRATIONS[:, None]
-        marginal = gammaln(counts + shape) - gammaln(shape) - counts * np.log(shape)
-        gains = (marginal - (counts + shape) * np.log1p(expected / shape) + expected).sum(axis=1)
-        best = _CONCENTRATIONS[np.argmax(gains)]
-        return Levels((counts + best) / (expected + best), float(gains.max()))
-
-    def surplus(self, prices: Prices) -> float:
-        """The gain less the price. Levels say nothing of a new sequence, so each costs a nat."""
-        return self.gain - prices.added("level", present=False) - self.factors.size
+_MOST_PASSES = 100
+_UNSEEN = 0.5  # the events that a label without any is expected to have had
 
 
-class Exact:
-    """A label's terms fitted to its states, less those that are not worth their price.
+class Exact(NamedTuple):
+    """One label's fit.
 
     Attributes:
-        estimate: The terms that remain. The bias is per tick.
-        levels: The sequences' factors, if they are worth their price.
-        log_rates: The log rate of each state, before any level.
-        score: The penalised log-likelihood.
+        bias: The log base rate.
+        weights: The weights.
+        log_likelihood: Its value there.
+        penalty: The penalty's.
+        covariance: The inverse of the information about the weights.
+        dispersions: How many times that variance each weight has from block to block of time, if
+            more than once. It is the sandwich estimate, for a model that does not fit exactly.
+        evidence: The log-likelihood lost without each window's parent.
+        highest: The highest log rate, without the sequence's level.
+        converged: Whether the maximum was reached.
     """
 
-    def __init__(
-        self,
-        states: States,
-        terms: tuple[Term, ...],
-        start: np.ndarray,
-        prices: Prices,
-        sequence_counts: Int[np.ndarray, "sequence"] | None,
-        levels: Levels | None,
-    ) -> None:
-        self.states, self.levels = states, levels
-        self._rows = {term: row for row, term in enumerate(terms)}
-        exposure = states.exposure(levels and levels.factors)
-        self._regression = Regression(states.design, states.counts, exposure)
-        everything = np.arange(len(terms))
-        point = self._regression.maximise(start, everything)
-        if sequence_counts is not None:
-            point = self._settle_levels(point, sequence_counts, prices)
-        fitted = self._regression.estimate(terms, point, everything)
-        self.estimate = prune(fitted, self._refit, prices, set())
-        point = self._regression.at(self._place(self.estimate.terms, self.estimate.weights)[0])
-        self.log_rates = self._log_rates(point)
-        self.score = self.estimate.score(prices)
-        if sequence_counts is not None and self.levels is not None:
-            # The value holds the likelihood at the fitted levels; the score integrates them out.
-            expected = self._expected(self.log_rates, sequence_counts.size)
-            self.score += expected @ (self.levels.factors - 1)
-            self.score += Levels.fit(sequence_counts, expected).surplus(prices)
+    bias: Float[Array, ""]
+    weights: Float[Array, "window"]
+    log_likelihood: Float[Array, ""]
+    penalty: Float[Array, ""]
+    covariance: Float[Array, "window window"]
+    dispersions: Float[Array, "window"]
+    evidence: Float[Array, "window"]
+    highest: Float[Array, ""]
+    converged: Bool[Array, ""]
 
     @property
-    def status(self) -> Status:
-        """Whether every fit ran to its end."""
-        return self._regression.status
+    def robust_covariance(self) -> Float[Array, "*label window window"]:
+        """The covariance, with each variance raised by its dispersion."""
+        scales = self.dispersions**0.5
+        return self.covariance * scales[..., :, None] * scales[..., None, :]
 
-    def values(self, term: Term) -> Float[np.ndarray, "state"]:
-        """What a term's weight is multiplied by."""
-        return self.states.design[self._rows[term]]
+    def first(self, slots: int) -> "Exact":
+        """Every label's, with just so many slots for windows."""
+        fields = (self.weights, self.dispersions, self.evidence)
+        weights, dispersions, evidence = (pad(field[:, :slots], slots, 0) for field in fields)
+        covariance = pad(self.covariance[:, :slots, :slots], slots, 0).swapaxes(1, 2)
+        return self._replace(
+            weights=weights,
+            covariance=pad(covariance, slots, 0),
+            dispersions=dispersions,
+            evidence=evidence,
+        )
 
-    def evidence(self, places: list[int]) -> float:
-        """The log-likelihood lost without some terms, once the others are refitted."""
-        full, guess = self.estimate, self.estimate.without(places)
-        enough = _EVIDENCE_ERROR * min(full.worth(places), self._regression.events)
-        smaller = self._regression.maximise(*self._place(guess.terms, guess.weights), enough)
-        return full.value - log_prior(full.weights) - smaller.value + log_prior(smaller.weights)
 
-    def _place(self, terms: tuple[Term, ...], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Some terms' weights among those of all, and their places."""
-        places = np.array([self._rows[term] for term in terms], int)
-        return np.bincount(places, weights, len(self._rows)).astype(float), places
+class _Sums(NamedTuple):
+    """Sums over a label's pieces. Those by lane are also sums over blocks of time."""
 
-    def _refit(self, terms: tuple[Term, ...], start: np.ndarray) -> Estimate:
-        start, free = self._place(terms, start)
-        return self._regression.estimate(terms, self._regression.maximise(start, free), free)
+    terms: Float[Array, "lane"]
+    slopes: Float[Array, "1+window lane"]
+    information: Float[Array, "1+window 1+window"]
+    events: Float[Array, "lane"]
+    without: Float[Array, "2 window lane"]  # the events' change of log rate, and those expected
+    highest: Float[Array, "lane"]
 
-    def _log_rates(self, point: Point) -> Float[np.ndarray, "state"]:
-        return point.bias + (point.weights.astype(np.float32) @ self.states.design).astype(float)
 
-    def _expected(self, log_rates: np.ndarray, sequences: int) -> Float[np.ndarray, "sequence"]:
-        pieces = self.states.pieces
-        expected = np.exp(log_rates)[self.states.of_pieces] * pieces.lengths
-        return np.bincount(pieces.sequences, expected, sequences)
+@functools.partial(jax.jit, static_argnames="sparsity")
+def fit_exactly(
+    timeline: Timeline,
+    rule: Rule,
+    tick: Float[Array, ""],
+    ridge: float,
+    enough: float,
+    strength: float = 0.0,
+    *,
+    sparsity: str | None = None,
+) -> Exact:
+    """Climb from the rule's parameters, until a step would gain less than `enough` nats.
 
-    def _settle_levels(
-        self, point: Point, counts: Int[np.ndarray, "sequence"], prices: Prices
-    ) -> Point:
-        """Expectation maximisation, for as long as the levels are worth their price."""
-        for _ in range(_LEVEL_ROUNDS):
-            levels = Levels.fit(counts, self._expected(self._log_rates(point), counts.size))
-            worthwhile = levels.surplus(prices) > 0
-            if not worthwhile and self.levels is None:
-                break
-            before, self.levels = self.levels, levels if worthwhile else None
-            self._regression.exposure = self.states.exposure(self.levels and self.levels.factors)
-            point = self._regression.maximise(point.weights, np.arange(point.weights.size))
-            if before is not None and abs(levels.gain - before.gain) < prices.term:
-                break
-        return point
+    `sparsity` is "lasso", "group" or None, for a penalty of that `strength` beside the `ridge`.
+    """
+    parents, response = rule.windows.parents, rule.response
+    used, real = parents != UNUSED, response.weights.dtype
+    kin = (parents[:, None] == parents[None]) & used[None]
+    priors = jnp.pad(jnp.where(used, ridge, 1), (1, 0)).astype(real)
+    strengths = jnp.pad(jnp.full(used.size, strength, real), (1, 0))
+    groups = jnp.pad(1 + kin.argmax(axis=1), (1, 0)).astype(jnp.int32)
+    sparse = (
+        Penalty(group=strengths, groups=groups) if sparsity == "group" else Penalty(l1=strengths)
+    )
+    sparse = sparse.astype(real)
+
+    def evaluate(point: Array) -> tuple[Array, Array, Array, _Sums]:
+        sums = _sum_pieces(timeline, rule, tick, point, kin)
+        # Half an event keeps the rate of a label that has none from vanishing.
+        unseen = jnp.where(sums.events.sum() == 0, _UNSEEN, 0).astype(real)
+        gradient = (sums.slopes.sum(axis=1) - priors * point).at[0].add(unseen)
+        information = sums.information + jnp.diag(priors)
+        value = sums.terms.sum() + unseen * point[0] - (priors * point**2).sum() / 2
+        if sparsity is None:
+            return value, *newton_step(information, gradient), sums
+        # The damping must vanish at the optimum, where the gradient only balances the penalty.
+        curvature = damped(information, sparse.violations(point, -gradient))
+        tolerance = 1e-3 * enough**0.5 * jnp.sqrt(jnp.diagonal(curvature))
+        step = minimise_quadratic(curvature, -gradient, point, sparse, tolerance) - point
+        promise = (step * (gradient - (curvature * step[None]).sum(axis=1) / 2)).sum()
+        return value - sparse.value(point), step, promise - sparse.change(point, point + step), sums
+
+    # No gain can be seen below the rounding of a sum over all the events.
+    enough = jnp.maximum(enough, 8 * jnp.finfo(real).eps * timeline.index.sizes[rule.child])
+    end = maximise(evaluate, jnp.append(response.bias, response.weights), enough, _MOST_PASSES)
+    sums, weights = end.extras, end.point[1:]
+    free = jnp.pad(used & (weights != 0), (1, 0), constant_values=True)
+    information = sums.information + jnp.diag(priors)
+    covariance = _inverse_on(free, information)
+    by_block = sums.slopes.reshape(free.size, BLOCKS, -1).sum(axis=-1)
+    spread = (jnp.dot(covariance, by_block, precision="highest") ** 2).sum(axis=1)
+    return Exact(
+        bias=end.point[0],
+        weights=weights,
+        log_likelihood=sums.terms.sum(),
+        penalty=(priors * end.point**2).sum() / 2 + sparse.value(end.point),
+        covariance=covariance[1:, 1:],
+        dispersions=jnp.maximum(spread / jnp.maximum(jnp.diagonal(covariance), 1e-30), 1)[1:],
+        evidence=_evidence(sums, weights, information, covariance, kin & free[None, 1:]),
+        highest=sums.highest.max(),
+        converged=end.promise <= enough,
+    )
+
+
+def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: Array) -> _Sums:
+    response, factors = rule.response, rule.factors
+    shares = coefficients(point[1:], response.additive)
+
+    def add(sums: _Sums, pieces: Pieces) -> _Sums:
+        values, real = response.values(pieces.counts), pieces.lengths > 0
+        drive, slopes = linearise(point[1:], response.additive, values)
+        level = factors.levels.at[pieces.sequences].get(mode="clip")
+        logs = jnp.where(real, point[0] + drive + factors.at(pieces.situations) + level, 0)
+        events = pieces.events.astype(logs.dtype)
+        expected = jnp.exp(logs) * pieces.lengths.astype(logs.dtype) * tick
+        added, others = (
+            shares[:, None, :, None] * (~kin)[None, ..., None] * values[None, None]
+        ).sum(2)
+        change = jnp.where(real[None], jnp.log1p(added) + others - drive[None], 0)
+        return _Sums(
+            sums.terms + terms(pieces, logs, tick),
+            sums.slopes + slopes * (events - expected)[None],
+            sums.information + ((slopes * expected[None])[:, None] * slopes[None]).sum(axis=-1),
+            sums.events + events,
+            sums.without + jnp.stack([change * events[None], jnp.exp(change) * expected[None]]),
+            jnp.maximum(sums.highest, jnp.where(real, logs - level, -jnp.inf)),
+        )
+
+    size = point.size
+    shapes = (LANES,), (size, LANES), (size, size), (LANES,), (2, size - 1, LANES)
+    start = _Sums(
+        *(jnp.zeros(shape, point.dtype) for shape in shapes), jnp.full(LANES, -jnp.inf, point.dtype)
+    )
+    return fold_pieces(timeline, rule.route, add, start)
+
+
+def _inverse_on(free: Array, matrix: Array) -> Float[Array, "n n"]:
+    """The inverse of the free rows and columns, and zero elsewhere."""
+    both, identity = free[:, None] & free[None], jnp.eye(free.size, dtype=matrix.dtype)
+    # Two windows that always agree, or one that never holds an event, get a wide interval.
+    jitter = 1e-6 + 16 * jnp.finfo(matrix.dtype).eps * matrix
+    factor = jax.scipy.linalg.cho_factor(jnp.where(both, matrix + identity * jitter, identity))
+    return jax.scipy.linalg.cho_solve(factor, identity) * both
+
+
+def _evidence(
+    sums: _Sums, weights: Array, information: Array, covariance: Array, kin: Array
+) -> Array:
+    """The exact loss if only the bias is refitted, less the share that other weights would regain.
+
+    That share is the one by which the parent's Wald statistic shrinks when they are free.
+    """
+    events, (changes, expected) = sums.events.sum(), sums.without.sum(axis=-1)
+    fitted = events - sums.slopes[0].sum()
+    lost = events * jnp.log(jnp.maximum(expected, 1e-30) / jnp.maximum(fitted, 1e-30)) - changes
+    given_bias = (
+        information[1:, 1:] - jnp.outer(information[0, 1:], information[0, 1:]) / information[0, 0]
+    )
+
+    def share(own: Array) -> Array:
+        squares = jnp.outer(weights * own, weights * own)
+        free = (squares * _inverse_on(own, covariance[1:, 1:] * 1e6) * 1e6).sum()
+        return jnp.clip(free / jnp.maximum((squares * given_bias).sum(), 1e-30), 0, 1)
+
+    return jnp.nan_to_num(jnp.maximum(lost, 0) * jax.lax.map(share, kin))

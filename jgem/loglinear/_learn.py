@@ -1,44 +1,53 @@
 """Learn a log-linear model with nothing to tune."""
 
-from collections.abc import Iterable
-from datetime import timedelta
+import math
+from typing import Unpack
 
 import numpy as np
 
-from jgem._errors import InputError
-from jgem._events.events import Events, Label, as_events, find_label, require_events
-from jgem._host import full_precision, is_traced
-from jgem._status import raise_unless_ok
-from jgem.loglinear._assemble import Outcome, Results, assemble, for_each, summarise
-from jgem.loglinear._fit import Fit
-from jgem.loglinear._review import review
-from jgem.loglinear._search import Search
-from jgem.loglinear._survey import Survey, survey_log
-from jgem.loglinear._workflow import Shrunk
+from jgem._events.events import Events
+from jgem._host import is_traced, namespace, traceable
+from jgem._rates.layout import each_label
+from jgem._search.options import Options
+from jgem._search.run import checked, search
+from jgem.loglinear._exact import fit_exactly
+from jgem.loglinear._fit import Fit, mean_log_rates
+from jgem.loglinear._model import Model
+from jgem.loglinear._scorer import RIDGE, Weights
+from jgem.loglinear._structure import NO_CLIP, Structure
+
+_SLOTS = (63, 255)  # for a label's windows; the second only if the first runs out
+_ENOUGH = 0.02  # nats left to gain, which is a fifth of a standard error
 
 
-def learn(
-    events: Events,
-    *,
-    inputs: Iterable[Label] = (),
-    horizon: float | timedelta | None = None,
-    context: bool = True,
-    progress: bool = True,
-) -> Fit:
-    """Learn which labels drive which, where a label may have dozens of parents.
+@traceable
+def learn(events: Events, **options: Unpack[Options]) -> Fit:
+    """Learn which labels drive which, and over what time scale. Nothing needs tuning.
 
-    Each edge gets its own windows, with ends on the recording clock. What moves labels together
-    without being an edge is learned by the same score, and reported apart: see
-    `Model.context_terms`. docs/loglinear.md has the method.
+    For each label, a greedy search over windows and context tables maximises
+
+        log-likelihood - price * windows - log(labels) * parents - ridge * sum(weights ** 2) / 2
+                       - the context's penalty,
+
+    whose sum over the labels is `fit.score`. A parent that predicts is an edge only if it also
+    shows an onset that a shared cause would not give; the others are `jgem.links`, or context.
+    docs/method.md has the method. Given `max_windows`, it works under `jit` and `vmap`.
 
     Args:
         events: The log.
-        inputs: Labels that come from outside, such as a stimulus or a deployment. Only other
-            inputs may drive them, and their effects count as context.
-        horizon: The longest lag to look at. By default it follows from the length of the log.
-        context: Whether to allow for the clock, the time since a sequence began, differences
-            between sequences, overall activity, and the order of events.
-        progress: Whether to show a progress bar if the work is long.
+        **options: Every learner takes these.
+
+            - `fdr` (0.05): The false discovery rate among the edges.
+            - `horizon`: The longest lag to look at. By default it follows from the log.
+            - `forbidden`, `required`: Pairs `(parent, child)` that may not be, or must be, edges.
+            - `self_loops` (True): Whether a label may be its own parent.
+            - `inputs`: Labels that come from outside, such as a stimulus or a deployment. Only
+              other inputs may drive them, and their effects count as context.
+            - `context` (True): Whether to allow for the clock, the time since a sequence began,
+              differences between sequences, overall activity, and the order of events.
+            - `max_windows`: The most windows for one label. One that needs more sets `fit.status`.
+            - `settings`: The search's own knobs, as a `jgem.Settings`.
+            - `progress` (True): Whether to show a progress bar if the work is long.
 
     Examples:
         >>> import jax, jgem
@@ -48,42 +57,41 @@ def learn(
         >>> [(edge.parent, edge.child, round(edge.effect)) for edge in jgem.edges(fit)]
         [('A', 'B', 2)]
     """
-    if is_traced(events):
-        raise InputError("learn chooses its shapes from the data: under jit or vmap, use fit")
-    require_events(events)
-    is_input = np.zeros(len(events.labels), bool)
-    named = [inputs] if isinstance(inputs, str | int) else inputs
-    is_input[[find_label(events.labels, label) for label in named]] = True
-    with full_precision():
-        events = as_events(events)
-        raise_unless_ok(events.status)
-        if not len(events) or events.duration <= 0:
-            raise InputError("there is nothing to learn from: no events, or no observed time")
-        survey = survey_log(events, is_input, horizon, context)
-        done = _search_all(survey, progress)
-        done |= review(done, progress)
-        timeline = survey.timeline
-        if ordered := [search for search, _ in done.values() if search.order and search.events]:
-            timeline = survey.finer_timeline()
+    events, request = checked(events, options)
+    xp, most = namespace(events, request), request.max_windows
+    sizes = (most,) if is_traced(events) or (most or 0) > _SLOTS[-1] else _SLOTS
+    found = search(Weights(), events, request, sizes)
+    cuts, (bias, additive) = found.outcomes.fitted[:2]
+    clips = xp.where(cuts.counting, NO_CLIP, 1).astype(np.int32)
+    terms = found.windows, clips, cuts.counting & ~additive[:, None], events.labels
 
-            def shrink(search: Search) -> Outcome:
-                return summarise(search, Shrunk(timeline, *done[search.child]))
+    # The search's sample gives the weights a close start, and the exact likelihood settles them.
+    biases = mean_log_rates(events) + bias + found.level
+    rough = Model(
+        Structure(*terms, additive, context=found.context), biases, cuts.weights.astype(float)
+    )
+    laid_out = rough.laid_out(events, found.survey.timeline)
+    exact = each_label(fit_exactly, *laid_out, events.tick, RIDGE, _ENOUGH)
+    exact = exact.first(clips.shape[1])
 
-            done |= for_each(ordered, shrink, "Fitting the order", progress)
-    return assemble(survey, timeline.bins, [done[child][1] for child in sorted(done)])
-
-
-def _search_all(survey: Survey, progress: bool) -> Results:
-    """Search label by label."""
-
-    def run(searches: list[Search]) -> Results:
-        return for_each(searches, lambda one: summarise(one, one.run()), "Learning", progress)
-
-    sizes = np.bincount(survey.timeline.events.codes, minlength=survey.is_input.size)
-    # The busiest labels go first, so that no core is left with one of them at the end.
-    done = run([Search(survey, child) for child in np.argsort(-sizes, kind="stable").tolist()])
-    # Where most events follow an order the log is a workflow, and its other labels follow it too.
-    if 2 * sum(search.events for search, _ in done.values() if search.order) > survey.scored.sum():
-        rest = [one.child for one, _ in done.values() if one.may_follow_order and not one.order]
-        done |= run([Search(survey, child, order=True) for child in rest])
-    return done
+    roles, p_values = found.judge(exact.evidence)
+    context = found.full_context
+    has_order = context is not None and context.reads_order
+    shift = found.full_level - found.level
+    headroom = xp.maximum(context.values.max(axis=-1), 0).sum(axis=-1) + shift if has_order else 0
+    model = Model(
+        Structure(*terms, additive, roles, context),
+        biases=exact.bias + shift,
+        weights=exact.weights,
+        ceilings=xp.nan_to_num(
+            exact.highest + math.log(2) + xp.maximum(headroom, 0), neginf=np.inf
+        ),
+        covariance=exact.robust_covariance,
+        evidence=exact.evidence,
+        p_values=p_values,
+        hurdles=found.hurdles,
+        inputs=tuple(np.array(events.labels, object)[request.is_input]),
+        dated=events.dated,
+    )
+    log_likelihoods = model.log_likelihoods(events) if has_order else exact.log_likelihood
+    return Fit(model, (log_likelihoods - exact.penalty - found.penalty).sum(), found.status)

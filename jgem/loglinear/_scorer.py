@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Bool, Float
 
 from jgem._pytree import Array
+from jgem._rates.newton import maximise, newton_step
 from jgem._search.sample import Sample, log_likelihood
 from jgem._search.scorer import Fitted, in_fewest_slots
 from jgem._windows.loop import get
+from jgem.loglinear._response import coefficients, linearise
 
 RIDGE = 0.02  # a normal prior on each weight, which keeps it finite if the child never follows
-_LONGEST_STEP = 3.0  # of a weight, where the curvature vanishes
 _ENOUGH = 0.1  # nats left to gain
-_MOST_STEPS = 30
+_MOST_PASSES = 30
 
 
 class Parameters(NamedTuple):
@@ -24,22 +24,6 @@ class Parameters(NamedTuple):
 
     bias: Float[Array, ""]
     additive: Bool[Array, ""]
-
-
-def coefficients(weights: Array, additive: Array) -> Float[Array, "2 *window"]:
-    """What each window's value adds to the sum of excitations, and to the log rate."""
-    adds = additive & (weights > 0)
-    return jnp.stack([jnp.expm1(jnp.where(adds, weights, 0)), jnp.where(adds, 0, weights)])
-
-
-def linearise(
-    weights: Float[Array, "window"], additive: Array, values: Float[Array, "window point"]
-) -> tuple[Float[Array, "point"], Float[Array, "1+window point"]]:
-    """The windows' log factor, and its derivatives in the bias and the weights."""
-    added, logs = (coefficients(weights, additive)[..., None] * values[None]).sum(axis=1)
-    adds = (additive & (weights > 0))[:, None]
-    slopes = values * jnp.where(adds, jnp.exp(weights)[:, None] / (1 + added[None]), 1)
-    return jnp.log1p(added) + logs, jnp.pad(slopes, ((1, 0), (0, 0)), constant_values=1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +64,7 @@ class Weights:
         priors = jnp.pad(jnp.where(cuts.used, RIDGE, 1), (1, 0), constant_values=1e-3)
         priors = priors.astype(jnp.float32)
 
-        def evaluate(point: Array) -> tuple[Array, Array, Array]:
+        def evaluate(point: Array) -> tuple[Array, Array, Array, Array]:
             def add(chunk: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
                 counts = sample.window_counts(chunk, cuts) * cuts.used[:, None]
                 values = self.values(guess.parameters, cuts.counting[:, None], counts)
@@ -95,29 +79,12 @@ class Weights:
             start = 0 * get(sample.drive, 0), jnp.zeros((slots + 2, slots + 1), jnp.float32)
             terms, moments = sample.fold(add, start)
             value = terms.sum() - (priors * point**2).sum() / 2
-            return value, moments[-1] - priors * point, moments[:-1] + jnp.diag(priors)
+            information = moments[:-1] + jnp.diag(priors)
+            return value, *newton_step(information, moments[-1] - priors * point), information
 
-        def advance(state: _Climb) -> _Climb:
-            trial = state.point + state.step
-            value, gradient, information = evaluate(trial)
-            damping = jnp.abs(gradient) / _LONGEST_STEP + 1e-5 * jnp.diagonal(information)
-            factor = jax.scipy.linalg.cho_factor(information + jnp.diag(damping))
-            step = jax.scipy.linalg.cho_solve(factor, gradient)
-            promise = (step * gradient).sum() / 2
-            better = _Climb(trial, value, step, promise, information, state.steps + 1)
-            shorter = state._replace(step=state.step / 3, promise=state.promise / 2, steps=better.steps)
-            improves = (value > state.value) & jnp.isfinite(promise)
-            return jax.tree.map(lambda *both: jnp.where(improves, *both), better, shorter)
-
-        def unfinished(state: _Climb) -> Array:
-            hopeful = (state.steps == 0) | (state.value + 4 * state.promise > target)
-            return hopeful & (state.promise > _ENOUGH) & (state.steps < _MOST_STEPS)
-
-        point, infinity = jnp.append(bias, cuts.weights), jnp.float32(jnp.inf)
-        start = _Climb(point, -infinity, 0 * point, infinity, jnp.diag(priors), jnp.int32(0))
-        end = lax.while_loop(unfinished, advance, start)
+        end = maximise(evaluate, jnp.append(bias, cuts.weights), _ENOUGH, _MOST_PASSES, target)
         spare = (0, guess.cuts.parents.size - slots)
-        losses = _wald_losses(end.point[1:], end.information, cuts.closes)
+        losses = _wald_losses(end.point[1:], end.extras, cuts.closes)
         return Fitted(
             guess.cuts._replace(weights=jnp.pad(end.point[1:], spare)),
             Parameters(end.point[0], additive),
@@ -126,21 +93,14 @@ class Weights:
         )
 
 
-class _Climb(NamedTuple):
-    point: Float[Array, "1+window"]  # the bias, and then the weights
-    value: Float[Array, ""]
-    step: Float[Array, "1+window"]
-    promise: Float[Array, ""]  # what the step should gain
-    information: Float[Array, "1+window 1+window"]
-    steps: Array
-
-
 def _wald_losses(weights: Array, information: Array, closes: Array) -> Float[Array, "window"]:
     """Wald's statistic for each weight's equal to the next, or to zero if it is its parent's last."""
     identity = jnp.eye(weights.size + 1, dtype=weights.dtype)
     contrasts = identity[1:] - jnp.where(closes[:, None], 0, jnp.roll(identity, -1, axis=0)[1:])
     factor = jnp.linalg.cholesky(information + 1e-5 * identity * information)
-    variances = (jax.scipy.linalg.solve_triangular(factor, contrasts.T, lower=True) ** 2).sum(axis=0)
+    variances = (jax.scipy.linalg.solve_triangular(factor, contrasts.T, lower=True) ** 2).sum(
+        axis=0
+    )
     differences = jnp.abs(weights - jnp.where(closes, 0, jnp.roll(weights, -1)))
     # Far from its peak a Poisson log-likelihood falls linearly, not quadratically.
     return differences * jnp.minimum(differences / 2, 1) / variances

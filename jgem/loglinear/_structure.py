@@ -6,11 +6,11 @@ from numbers import Integral
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
+from jgem._context.tables import Context
 from jgem._errors import InputError
-from jgem._events.events import Events, Label
-from jgem._host import is_traced, namespace
+from jgem._events.events import Label
 from jgem._pytree import Array, pytree, static
 from jgem._windows.windows import UNUSED, Windows, from_timescales
 
@@ -29,6 +29,12 @@ class Graph(Protocol):
     @property
     def threshold(self) -> int: ...
 
+    @property
+    def roles(self) -> Array | None: ...
+
+    @property
+    def context(self) -> Context | None: ...
+
 
 @pytree
 class Structure:
@@ -40,14 +46,18 @@ class Structure:
         damped: Whether a window's clipped count `n` enters as `log2(1 + n)`. One event counts as 1
             either way.
         labels: The sorted label names.
-        background: Which windows are context and not part of an edge, if any are.
+        additive: Whether each label's excitations add, and do not multiply. By default none do.
+        roles: Each window's `Role`. By default all are parts of edges.
+        context: The context that a learned model was found in, which a refit keeps.
     """
 
     windows: Windows
     clips: Int[Array, "label window"]
     damped: Bool[Array, "label window"]
     labels: tuple[Label, ...] = static()
-    background: Bool[Array, "label window"] | None = None
+    additive: Bool[Array, "label"] | None = None
+    roles: Int[Array, "label window"] | None = None
+    context: Context | None = None
 
     @staticmethod
     def clipped(windows: Windows, labels: tuple[Label, ...], threshold: int) -> "Structure":
@@ -61,17 +71,6 @@ class Structure:
     def used(self) -> Bool[Array, "label window"]:
         """Which slots hold a window."""
         return self.windows.parents != UNUSED
-
-    @property
-    def may_count_any(self) -> bool:
-        """Whether a window counts events of any label, or might for all that a trace can tell."""
-        parents = self.windows.parents
-        return is_traced(parents) or bool((np.asarray(parents) == len(self.labels)).any())
-
-    def in_ticks(self, events: Events) -> tuple[Array, Array, Array]:
-        """The windows' parents, and their lower and upper ends on the events' timeline."""
-        windows = self.windows
-        return windows.parents, events.to_ticks(windows.lo), events.to_ticks(windows.hi)
 
 
 def structure(
@@ -96,22 +95,5 @@ def as_structure(graph: Structure | Graph) -> Structure:
     """The structure itself, or one with the same windows as a timescale model's."""
     if isinstance(graph, Structure):
         return graph
-    return Structure.clipped(graph.windows, graph.labels, graph.threshold)
-
-
-def window_values(counts: Array, clips: Array, damped: Array) -> Float[Array, "..."]:
-    """What windows' weights are multiplied by."""
-    xp = namespace(counts, clips, damped)
-    clipped = xp.minimum(counts, clips).astype(float)
-    return xp.where(damped, xp.log2(1 + clipped), clipped)
-
-
-def with_any_label(events: Events) -> Events:
-    """The log with a copy of each event under one more label, which windows on "any" then count."""
-    xp, any_label = namespace(events), len(events.labels)
-    real = events.codes < any_label
-    pairs = xp.stack([events.codes, xp.full_like(events.codes, any_label)], axis=1)
-    codes = xp.where(real[:, None], pairs, any_label + 1).ravel()
-    return dataclasses.replace(
-        events, ticks=xp.repeat(events.ticks, 2), codes=codes, labels=(*events.labels, "")
-    )
+    plain = Structure.clipped(graph.windows, graph.labels, graph.threshold)
+    return dataclasses.replace(plain, roles=graph.roles, context=graph.context)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jgem._model import CONFIDENCE, QUANTILE
+from jgem._model import CONFIDENCE
+from jgem._rates.report import interval
 from jgem._windows.deviance import deviance
 
 
@@ -24,10 +25,13 @@ def evidence(counts: np.ndarray, durations: np.ndarray, windows: int | tuple[int
     return float(deviance(counts, counts.sum(axis=windows, keepdims=True) * share).sum())
 
 
-def fitted_effect(counts: np.ndarray, durations: np.ndarray, window: int) -> Effect:
+def fitted_effect(
+    counts: np.ndarray, durations: np.ndarray, window: int, dispersion: float, hurdle: float
+) -> Effect:
     """The Mantel-Haenszel rate ratio over the states of the other windows.
 
-    The tables have one axis a window. The variance is that of Greenland and Robins (1985). Half an
+    The tables have one axis a window. The variance is that of Greenland and Robins (1985), times
+    the dispersion, and `hurdle` is what the effect needed to be found. Half an
     event on each side keeps the ratio finite when one side has none.
     """
     (n_off, n_on), (d_off, d_on) = _off_and_on(counts, window), _off_and_on(durations, window)
@@ -41,8 +45,8 @@ def fitted_effect(counts: np.ndarray, durations: np.ndarray, window: int) -> Eff
         raised, lowered = raised + (1 - overall) / 2, lowered + overall / 2
         spread += overall * (1 - overall)
     size = math.log(raised / lowered)
-    margin = QUANTILE * math.sqrt(spread / (raised * lowered))
-    return Effect(size, (size - margin, size + margin), evidence(counts, durations, window))
+    error = math.sqrt(dispersion * spread / (raised * lowered))
+    return Effect(size, interval(size, error, hurdle), evidence(counts, durations, window))
 
 
 def stated_effect(rates: np.ndarray, window: int) -> Effect:

@@ -8,14 +8,19 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem import _model
-from jgem._events.events import Events, Label
+from jgem._errors import InputError
+from jgem._events.events import Events, Label, as_events
 from jgem._events.times import as_duration
-from jgem._host import namespace, traceable
+from jgem._host import namespace, pad, traceable
 from jgem._mesh.shards import Shards
 from jgem._pytree import Array, pytree, static
+from jgem._rates.layout import each_label
+from jgem._rates.report import followers, summarise_context
 from jgem._status import Status
+from jgem._windows.timeline import Timeline
+from jgem.tgem._exposure import Exposure, expose
 from jgem.tgem._model import Model
-from jgem.tgem._statistics import fits_history, statistics
+from jgem.tgem._statistics import Statistics, fits_history, require_structure, statistics
 from jgem.tgem._structure import Structure
 
 
@@ -77,18 +82,18 @@ class Fit(_model.Fit[Model]):
 
     Attributes:
         trace: The steps of the search that chose the structure, if one did.
-        context: For each kind of context that `learn` allowed for, the labels that follow it.
     """
 
     trace: Trace | None = None
-    context: tuple[tuple[str, tuple[Label, ...]], ...] = static(default=())
+
+    @property
+    def context(self) -> tuple[tuple[str, tuple[Label, ...]], ...]:
+        """For each kind of context that the model has, the labels that follow it."""
+        return followers(self.model.context_terms())
 
     def remarks(self) -> list[str]:
-        """The context that was allowed for."""
-        return [
-            f"Allowed for {kind} in {len(labels)} of {len(self.model.labels)} labels."
-            for kind, labels in self.context
-        ]
+        """The kinds of context that were found. `model.context_terms()` has the details."""
+        return summarise_context(self.model.context_terms())
 
     def trimmed(self) -> "Fit":
         """The same fit without spare slots, on the host."""
@@ -99,13 +104,33 @@ class Fit(_model.Fit[Model]):
 def fit(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> Fit:
     """Fit the rates of a given structure, by maximum likelihood. Works under `jit` and `vmap`.
 
-    The score is `bic`, for which `horizon` is the unit of `t*`.
+    The score is `bic`, for which `horizon` is the unit of `t*`. A learned structure's context
+    stays what it is, and the rates and the score are those given it.
     """
+    if require_structure(structure).context is not None:
+        if isinstance(events, Shards):
+            raise InputError("shards cannot be fitted in a context: pass the whole log")
+        events = as_events(events).relabelled(structure.labels)
+        model, _, log_likelihoods = fit_in_context(structure, events)
+        price = namespace(events, horizon).log(events.duration / as_duration(horizon, "horizon"))
+        return Fit(model, log_likelihoods.sum() - price * structure.sizes.sum(), events.status)
     stats = statistics(structure, events)
     status = unless(fits_history(structure, events), Status.SHORT_HISTORY, events.status)
     return Fit(
         Model.fitted(stats, events.dated), stats.bic(as_duration(horizon, "horizon")), status
     )
+
+
+def fit_in_context(
+    structure: Structure, events: Events, index: Timeline | None = None
+) -> tuple[Model, Exposure, Float[Array, "label"]]:
+    """The maximum-likelihood model, its statistics, and each label's log-likelihood."""
+    blank = Model(structure, np.ones((len(structure.labels), structure.capacity)))
+    exposure = each_label(expose, *blank.laid_out(events, index), events.tick)
+    tables = (pad(table[:, : structure.capacity], structure.capacity, 0) for table in exposure[:2])
+    stats = Statistics(structure, *tables)
+    log_likelihoods = stats.log_likelihoods(stats.rates) + exposure.context
+    return Model.fitted(stats, events.dated), exposure, log_likelihoods
 
 
 def unless(holds: Array, failure: Status, status: Int[Array, ""]) -> Int[Array, ""]:

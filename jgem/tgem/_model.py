@@ -1,6 +1,7 @@
 """A structure with its rate tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -10,15 +11,12 @@ from jaxtyping import Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
-from jgem._host import is_traced, namespace, pad
-from jgem._model import Edge, RatePath
+from jgem._host import bucket, is_traced, namespace, pad, to_numpy
+from jgem._model import Edge, Role
 from jgem._pytree import Array, pytree, static
-from jgem._windows.blocks import state_path
-from jgem._windows.index import index_events
-from jgem._windows.lookup import counts_at
-from jgem._windows.rows import Ends
-from jgem._windows.simulate import simulate_windows
-from jgem._windows.stretches import whole_sequences
+from jgem._rates.model import WindowModel
+from jgem._rates.report import parents_in_role
+from jgem._windows.locate import take
 from jgem.tgem._effects import evidence, fitted_effect, rate_interval, stated_effect
 from jgem.tgem._statistics import Statistics, statistics
 from jgem.tgem._structure import Structure
@@ -37,14 +35,18 @@ class TableRow(NamedTuple):
 
 
 @pytree
-class Model:
+class Model(WindowModel):
     """A timescale graphical event model: each label's rate is looked up by its state.
 
     Attributes:
         structure: The windows that make up the states.
         rates: The rate in each state, zero-padded. If fitted, these are `counts / durations`.
         counts: The events seen in each state, if the model was fitted.
-        durations: The time spent in each state, if the model was fitted.
+        durations: The time spent in each state, if the model was fitted. If the structure has a
+            context, each instant is weighted by its factor, which also multiplies the rate.
+        dispersions: How many times Poisson's variance each window's effect has, if it was learned.
+        p_values: The p-value of each window's parent as an edge, likewise.
+        hurdles: The standard errors that each label's effects needed to be found, likewise.
         dated: Whether it was fitted to dates, so that its unit is the second.
     """
 
@@ -53,6 +55,9 @@ class Model:
     counts: Int[Array, "label state"] | None = None
     durations: Float[Array, "label state"] | None = None
     dated: bool = static(default=False)
+    dispersions: Float[Array, "label window"] | None = None
+    p_values: Float[Array, "label window"] | None = None
+    hurdles: Float[Array, "label"] | None = None
 
     @staticmethod
     def fitted(stats: Statistics, dated: bool) -> "Model":
@@ -60,14 +65,14 @@ class Model:
         return Model(stats.structure, stats.rates, stats.counts, stats.durations, dated)
 
     @property
-    def labels(self) -> tuple[Label, ...]:
-        """The sorted label names."""
-        return self.structure.labels
-
-    @property
-    def memory(self) -> float:
-        """The longest horizon."""
-        return float(np.max(self.structure.windows.hi, initial=0))
+    def response(self) -> "Response":
+        """Every label's table."""
+        xp, structure = namespace(self), self.structure
+        with np.errstate(divide="ignore"):  # a stated rate may be zero
+            logs = xp.log(self.predictive_rates)
+        return Response(
+            logs, structure.strides, np.full(len(self.labels), structure.threshold, np.int32)
+        )
 
     @property
     def predictive_rates(self) -> Float[Array, "label state"]:
@@ -88,7 +93,12 @@ class Model:
         rates, counts, durations = jax.tree.map(
             lambda table: table[:, : structure.capacity], (self.rates, self.counts, self.durations)
         )
-        return Model(structure, rates, counts, durations, self.dated)
+        structure = replace(structure, context=self.context and self.context.trimmed())
+        dispersions, p_values = jax.tree.map(
+            lambda field: field[:, : structure.used.shape[1]], (self.dispersions, self.p_values)
+        )
+        tables = rates, counts, durations
+        return Model(structure, *tables, self.dated, dispersions, p_values, self.hurdles)
 
     def table(self, label: Label) -> list[TableRow]:
         """A label's rate table, with 95% intervals."""
@@ -102,56 +112,17 @@ class Model:
             rows.append(row)
         return rows
 
-    def edges(self) -> list[Edge]:
-        """The edges, in no order."""
-        parents = np.asarray(self.structure.windows.parents)
-        return [
-            self._edge(child, np.flatnonzero(row == parent).tolist())
-            for child, row in enumerate(parents)
-            for parent in np.unique(row[row >= 0])
-        ]
+    def influences(self, role: Role) -> list[Edge]:
+        """What each parent does to each child, through the windows that have this role."""
+        parents, roles = to_numpy((self.structure.windows.parents, self.structure.roles))
+        found = parents_in_role(parents, roles, role)
+        return [self._edge(child, slots.tolist()) for child, slots in found]
 
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
-        """Each label's log-likelihood."""
+        """Each label's log-likelihood. Without a context, the paper's statistics are enough."""
+        if self.context is not None:
+            return WindowModel.log_likelihoods(self, events)
         return statistics(self.structure, events).log_likelihoods(self.predictive_rates)
-
-    def rates_at(
-        self, events: Events, sequence: Int[Array, "time"], elapsed: Int[Array, "time"]
-    ) -> Float[Array, "time label"]:
-        """The rates that events would see at the given times."""
-        counts = counts_at(events, self.structure.in_ticks(events), sequence, elapsed)
-        structure = self.structure
-        return _look_up(self.predictive_rates, structure.strides, structure.threshold, counts)
-
-    def rate_paths(self, events: Events) -> Iterator[RatePath]:
-        """Each label's rate over all observed time."""
-        index, sequences = index_events(events), whole_sequences(events)
-        windows = self.structure.in_ticks(events)
-        for child, rates in enumerate(np.asarray(self.predictive_rates)):
-            ends = Ends.of(*(np.asarray(field[child]) for field in windows))
-            path = state_path(index, sequences, child, ends, self.structure.threshold)
-            order = np.argsort(path.starts, kind="stable")
-            starts = path.starts[order]
-            yield RatePath(starts, starts + path.lengths[order], rates[path.states[order]])
-
-    def simulate(
-        self, key: Array, duration: float, max_events: int, history: Events | None = None
-    ) -> Events:
-        """Draw one sequence of events."""
-        structure = self.structure
-        rule = jax.tree_util.Partial(
-            _rule, self.predictive_rates, structure.strides, structure.threshold
-        )
-        return simulate_windows(
-            key,
-            structure.windows,
-            self.labels,
-            rule,
-            duration,
-            max_events,
-            history,
-            dated=self.dated,
-        )
 
     def _shape(self, child: int) -> tuple[int, ...]:
         return (self.structure.threshold + 1,) * int(self.structure.used[child].sum())
@@ -167,7 +138,14 @@ class Model:
             lost = None
         else:
             counts, durations = by_window(self.counts), by_window(self.durations)
-            effects = [fitted_effect(counts, durations, slot) for slot in slots]
+            hurdle = 0.0 if self.hurdles is None else float(self.hurdles[child])
+            dispersions = (
+                np.ones(len(shape)) if self.dispersions is None else self.dispersions[child]
+            )
+            effects = [
+                fitted_effect(counts, durations, slot, float(dispersions[slot]), hurdle)
+                for slot in slots
+            ]
             lost = evidence(counts, durations, tuple(slots))
         strongest = max(effects, key=lambda effect: effect.weight)
         windows = self.structure.windows
@@ -182,22 +160,31 @@ class Model:
             evidence=lost,
             effects=tuple(effect.size for effect in effects),
             intervals=tuple(effect.interval for effect in effects if effect.interval) or None,
+            p_value=None if self.p_values is None else float(self.p_values[child, slots[0]]),
         )
 
 
-def _look_up(table: Array, strides: Array, threshold: int, counts: Array) -> Array:
-    """The rates `[..., label]` for counts `[..., label, window]`."""
-    xp = namespace(table, strides, counts)
-    labels, capacity = table.shape
-    states = (xp.minimum(counts, threshold) * xp.broadcast_to(strides, counts.shape)).sum(axis=-1)
-    first = xp.broadcast_to(xp.arange(labels, dtype=xp.int32) * capacity, states.shape)
-    return xp.take(table.ravel(), first + states, mode="clip")
+class Response(NamedTuple):
+    """One label's table, or every label's along a leading axis."""
 
+    log_table: Float[Array, "*label state"]
+    strides: Int[Array, "*label window"]
+    threshold: Int[Array, "*label"]
 
-def _rule(
-    table: Array, strides: Array, threshold: int, counts: Array, _: object
-) -> tuple[Array, None]:
-    return _look_up(table, strides, threshold, counts), None
+    def states(self, counts: Int[Array, "window time"]) -> Int[Array, "time"]:
+        """One label's states."""
+        digits = jax.numpy.minimum(counts, self.threshold)
+        return (digits * self.strides[:, None]).sum(axis=0, dtype=np.int32)
+
+    def log_rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
+        """One label's log rates, given the sum of its context tables."""
+        return take(self.log_table, self.states(counts)) + context
+
+    def resized(self, slots: int) -> "Response":
+        """One label's, with so many slots for windows, and one of a few sizes of table."""
+        states = bucket(int(self.strides.max(initial=1) * (self.threshold + 1)), 256, base=16)
+        strides = pad(self.strides[:slots], slots, 0)
+        return self._replace(log_table=pad(self.log_table[:states], states, 0), strides=strides)
 
 
 def model(structure: Structure, rates: Mapping[Label, ArrayLike]) -> Model:

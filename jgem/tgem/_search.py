@@ -16,13 +16,13 @@ from jgem._host import is_traced, namespace, pad, to_numpy, traceable
 from jgem._in_turn import in_turn_on_cpu
 from jgem._mesh.shards import Pool, Shards, on_each_share, require_log
 from jgem._pytree import Array
+from jgem._search.constraints import Pairs, edge_masks
 from jgem._status import Status
 from jgem._windows.coverage import measure_coverage
 from jgem._windows.index import index_events
 from jgem._windows.labelwise import map_labels
 from jgem._windows.stretches import whole_sequences
 from jgem._windows.windows import UNUSED, Windows
-from jgem.tgem._constraints import Pairs, edge_masks
 from jgem.tgem._fit import Fit, Trace, unless
 from jgem.tgem._model import Model
 from jgem.tgem._statistics import Statistics, require_structure

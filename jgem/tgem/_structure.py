@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jgem._context.tables import Context
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._host import namespace, pad
@@ -27,12 +28,15 @@ class Structure:
     """A graph with a timescale on each edge. Build it with `tgem.structure`.
 
     A label's *state* is the number whose digits, in base `threshold + 1`, are the clipped counts
-    in its windows. The first window is the most significant digit.
+    in its windows. The first window is the most significant digit. A learned structure also has each
+    window's `Role`, and the context that it was found in, which a refit keeps.
     """
 
     windows: Windows
     labels: tuple[Label, ...] = static()
     threshold: int = static(default=1)
+    roles: Int[Array, "label window"] | None = None
+    context: Context | None = None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Structure):
@@ -96,7 +100,8 @@ class Structure:
         resized = Windows(
             resize(windows.parents, UNUSED), resize(windows.lo, 0), resize(windows.hi, 0)
         )
-        return Structure(resized, self.labels, self.threshold)
+        roles = None if self.roles is None else resize(self.roles, 0)
+        return Structure(resized, self.labels, self.threshold, roles, self.context)
 
     def trimmed(self) -> "Structure":
         """The same structure with no more slots than it needs, on the host."""

@@ -1,0 +1,1 @@
+"""Rates that are a function of windows' counts, times a context: what both event models share."""

@@ -1,0 +1,141 @@
+"""Put a log and a model's labels into the few shapes that compiled kernels take."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._context.situations import Situations
+from jgem._context.tables import Context, Factors
+from jgem._context.variables import Bins
+from jgem._events.events import Events
+from jgem._host import bucket, is_traced, namespace, on_all_cores, pad
+from jgem._pytree import Array
+from jgem._windows.timeline import Timeline
+from jgem._windows.walk import Pieces, Route
+from jgem._windows.windows import UNUSED, Windows
+
+
+class Response(Protocol):
+    """How windows make a rate: a pytree for one label, or for all along a leading axis."""
+
+    def log_rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
+        """One label's log rates, given the sum of its context tables."""
+
+    def resized(self, slots: int) -> "Response":
+        """One label's, with so many slots for windows."""
+
+
+class Rule(NamedTuple):
+    """All that gives one label its rate on a timeline, or all labels along a leading axis."""
+
+    child: Int[Array, "*label"]
+    windows: Windows  # in ticks
+    response: Any
+    factors: Factors
+
+    @property
+    def route(self) -> Route:
+        """What ends the pieces on which the rate is constant."""
+        return Route(self.child, self.windows, self.factors.needs)
+
+    def log_rates(self, counts: Array, situations: Array | None, sequences: Array) -> Array:
+        """The log rates, per unit of the user's time."""
+        levels = self.factors.levels.at[sequences].get(mode="clip")
+        return self.response.log_rates(counts, self.factors.at(situations)) + levels
+
+    def on(self, pieces: Pieces) -> Float[Array, "lane"]:
+        """The log rates on some pieces."""
+        return self.log_rates(pieces.counts, pieces.situations, pieces.sequences)
+
+    def of_label(self, child: int) -> "Rule":
+        """One label's, on the host, cut to one of a few sizes."""
+        _, windows, response, factors = jax.tree.map(lambda leaf: np.asarray(leaf)[child], self)
+        slots = bucket(int(np.flatnonzero(windows.parents != UNUSED).max(initial=0)) + 1, 8, base=4)
+        fields = (windows.parents, UNUSED), (windows.lo, 0), (windows.hi, 0)
+        windows = Windows(*(pad(field[:slots], slots, fill) for field, fill in fields))
+        used = int(factors.variables.any(axis=-1).sum())
+        tables = bucket(used, 4, base=4) if factors.strides.size else 0
+        *tabled, levels = factors
+        tabled = [
+            np.moveaxis(pad(np.moveaxis(field[:used], 0, -1), tables, 0), -1, 0) for field in tabled
+        ]
+        return Rule(np.int32(child), windows, response.resized(slots), Factors(*tabled, levels))
+
+
+def standardised(events: Events) -> Events:
+    """The same log without names, and if concrete padded, so that similar logs compile once."""
+    count = width = len(events.checked().labels)
+    if not is_traced(events):
+        width = bucket(count + 1, 8, base=4 if count < 32 else 2) - 1
+        width = min(width, 23) if count < 24 else width
+        room = bucket(len(events), 2**15, base=4 if len(events) <= 2**19 else 2)
+        events = events.padded(room, bucket(events.ends.size, 1024, base=8))
+    codes = namespace(events).where(events.codes < count, events.codes, width).astype(np.int32)
+    plain = {"sequences": (), "notes": (), "dated": False, "zoned": False}
+    return dataclasses.replace(events, codes=codes, labels=tuple(range(width)), **plain)
+
+
+index_log = jax.jit(Timeline.of)
+_situations = jax.jit(Situations.of, static_argnums=2)
+
+
+def with_situations(
+    timeline: Timeline, plain: Events, bins: Bins | None, reads_order: bool
+) -> Timeline:
+    """The index of a standardised log, with what a context reads."""
+    if bins is None:
+        return timeline._replace(situations=None)
+    kinds = pad(bins.kinds, len(plain.labels) + 1, bins.kinds[-1])
+    situations = _situations(dataclasses.replace(bins, kinds=kinds), plain, reads_order)
+    return timeline._replace(situations=situations)
+
+
+def lay_out(
+    windows: Windows, response: Any, context: Context | None, events: Events, index: Timeline | None
+) -> tuple[Timeline, Rule]:
+    """A log with a model's labels, indexed unless `index` has it, and every label's rule on it."""
+    labels, plain = len(events.labels), standardised(events)
+    bins = context.bins if context is not None and context.values.size else None
+    reads_order = context is not None and context.reads_order
+    timeline = with_situations(index or index_log(plain), plain, bins, reads_order)
+    factors = Factors.none(labels, events.ends.size) if context is None else context.on(events)
+    factors = factors._replace(levels=pad(factors.levels, plain.ends.size, 0))
+    parents = namespace(windows).where(
+        windows.parents == labels, timeline.any_label, windows.parents
+    )
+    windows = Windows(parents, events.to_ticks(windows.lo), events.to_ticks(windows.hi))
+    real = np.dtype(jax.dtypes.canonicalize_dtype(float))
+    response, factors = jax.tree.map(
+        lambda leaf: leaf.astype(real) if leaf.dtype.kind == "f" else leaf, (response, factors)
+    )
+    return timeline, Rule(np.arange(labels, dtype=np.int32), windows, response, factors)
+
+
+def each_label(work: Callable[..., Any], timeline: Timeline, rules: Rule, *more: Any) -> Any:
+    """Stack `work(timeline, rule, *more)` over the labels, padded to the largest.
+
+    Labels take turns, because vectorising over them would pad each to the busiest one's work.
+    """
+    if is_traced(timeline, rules, more):
+        return jax.lax.map(lambda rule: work(timeline, rule, *more), rules)
+    children = range(len(rules.child))
+    return _stacked(
+        on_all_cores(lambda child: work(timeline, rules.of_label(child), *more), children)
+    )
+
+
+def _stacked(results: Iterator) -> Any:
+    """Labels' results as one, padded with zeros to the largest."""
+
+    def stack(*leaves: np.ndarray) -> np.ndarray:
+        shape = np.max([leaf.shape for leaf in leaves], axis=0).astype(int)
+        whole = np.zeros((len(leaves), *shape), leaves[0].dtype)
+        for place, leaf in enumerate(leaves):
+            whole[(place, *map(slice, leaf.shape))] = leaf
+        return whole
+
+    return jax.tree.map(stack, *results)

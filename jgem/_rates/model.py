@@ -1,0 +1,150 @@
+"""The methods of the `Model` protocol that do not depend on how windows make a rate."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
+
+from jgem._context.sequences import stage_anchors
+from jgem._context.situations import Dial
+from jgem._context.tables import Context, Factors
+from jgem._context.variables import Bins
+from jgem._events.events import Events, Label
+from jgem._host import bucket, full_precision, is_traced, namespace, pad
+from jgem._model import Edge, Link, RatePath, Role, links_among
+from jgem._pytree import Array
+from jgem._rates import likelihood
+from jgem._rates.layout import Rule, each_label, lay_out
+from jgem._rates.report import ContextTerm, table_terms, window_terms
+from jgem._windows.simulate import Moment, simulate_windows
+from jgem._windows.timeline import Timeline
+
+
+class WindowModel:
+    """A base for a model with a `structure` (labels, windows, roles, context) and a `response`."""
+
+    structure: Any
+    dated: bool
+
+    @property
+    def response(self) -> Any:
+        """Every label's `Response`."""
+        raise NotImplementedError
+
+    def influences(self, role: Role) -> list[Edge]:
+        """What each parent does to each child, through the windows that have this role."""
+        raise NotImplementedError
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The sorted label names."""
+        return self.structure.labels
+
+    @property
+    def context(self) -> Context | None:
+        """The tables and levels, if there are any."""
+        return self.structure.context
+
+    @property
+    def memory(self) -> float:
+        """The lag beyond which an event acts on no rate, except as one of the latest."""
+        return float(np.max(self.structure.windows.hi, initial=0))
+
+    def edges(self) -> list[Edge]:
+        """The edges, in no order."""
+        return self.influences(Role.EDGE)
+
+    def links(self) -> list[Link]:
+        """The pairs that go together with no direction shown, in no order."""
+        return links_among(self.influences(Role.LINK))
+
+    def context_terms(self) -> list[ContextTerm]:
+        """Everything that moves a rate and is neither an edge nor a link."""
+        terms = [
+            *window_terms(self.influences(Role.INPUT), self.influences(Role.CONTEXT), self.dated),
+            *table_terms(self.context, self.labels, self.dated),
+        ]
+        places = {label: place for place, label in enumerate(self.labels)}
+        return sorted(terms, key=lambda term: places[term.label])
+
+    def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
+        """Each label's log-likelihood."""
+        return each_label(likelihood.log_likelihood, *self.laid_out(events), events.tick)
+
+    def rate_paths(self, events: Events) -> Iterator[RatePath]:
+        """Each label's rate over all observed time."""
+        with full_precision():
+            timeline, rules = self.laid_out(events)
+        for child in range(len(self.labels)):
+            with full_precision():
+                path = likelihood.rate_path(timeline, rules.of_label(child))
+            yield path
+
+    def rates_at(
+        self, events: Events, sequence: Int[Array, "time"], elapsed: Int[Array, "time"]
+    ) -> Float[Array, "time label"]:
+        """The rates that events would see at the given times."""
+        xp, count = namespace(self, events, sequence, elapsed), len(elapsed)
+        now = (xp.take(events.starts, sequence) + elapsed - 1).astype(events.ticks.dtype)
+        size = count if xp is not np else bucket(count, 256, base=4)
+        times = pad(now, size, 0), pad(xp.asarray(sequence, np.int32), size, 0)
+        return each_label(likelihood.rates_at, *self.laid_out(events), *times).T[:count]
+
+    def simulate(
+        self, key: Array, duration: float, max_events: int, history: Events | None = None
+    ) -> Events:
+        """Draw one sequence of events. With dates and no history, it starts at the Unix epoch."""
+        context, bins = self.context, None
+        factors = Factors.none(len(self.labels), 1) if context is None else context.on(history)
+        if context is not None and context.values.size:
+            xp, origin = namespace(context, history), context.bins.origin
+            elapsed = -xp.nan_to_num(origin).astype(float).sum()
+            if history is not None:
+                elapsed = (history.ends - stage_anchors(origin, history))[0] * history.tick
+            # Stages count from the start of the history, which may lie beyond the simulation's ticks.
+            bins = dataclasses.replace(
+                context.bins, stages=xp.maximum(context.bins.stages - elapsed, 0)
+            )
+        return simulate_windows(
+            key,
+            self.structure.windows,
+            self.labels,
+            jax.tree_util.Partial(_simulated_rates, self.response, factors, bins),
+            duration,
+            max_events,
+            history,
+            dated=self.dated,
+            reads_order=context is not None and context.reads_order,
+        )
+
+    def settled_on(self, events: Events) -> Self:
+        """The model that gives this log's rates from any part of its events."""
+        if self.context is None:
+            return self
+        structure = dataclasses.replace(self.structure, context=self.context.settled_on(events))
+        return dataclasses.replace(self, structure=structure)  # type: ignore[type-var]
+
+    def laid_out(self, events: Events, index: Timeline | None = None) -> tuple[Timeline, Rule]:
+        """The log's index, and each label's rule on it."""
+        timeline, rules = lay_out(
+            self.structure.windows, self.response, self.context, events, index
+        )
+        return timeline, jax.tree.map(jnp.asarray, rules) if is_traced(timeline, rules) else rules
+
+
+def _simulated_rates(
+    response: Any, factors: Factors, bins: Bins | None, counts: Array, moment: Moment
+) -> tuple[Float[Array, "label"], Array | None]:
+    situations = until = None
+    if bins is not None:
+        situation, left = Dial.of(bins, moment.timeline).in_simulation(factors.needs, moment)
+        situations, until = situation[:, None], moment.now + left
+
+    def log_rate(response: Any, factors: Factors, counts: Array) -> Array:
+        return response.log_rates(counts[:, None], factors.at(situations))[0] + factors.levels[0]
+
+    return jnp.exp(jax.vmap(log_rate)(response, factors, counts)), until

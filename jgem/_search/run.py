@@ -1,0 +1,239 @@
+"""Search every label of a log: in threads on the host, and in turn under a caller's `jit`."""
+
+import queue
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jgem._context.binning import label_sizes
+from jgem._context.sequences import longest_silences
+from jgem._context.shrinkage import CELLS, CLOCK_TABLES, LAYOUT
+from jgem._context.tables import Context
+from jgem._context.variables import Bins
+from jgem._errors import InputError
+from jgem._events.events import Events, as_events, require_events
+from jgem._host import is_traced, namespace, on_all_cores, pad
+from jgem._model import Role
+from jgem._progress import track
+from jgem._pytree import Array
+from jgem._rates.layout import standardised, with_situations
+from jgem._search.backfit import LEVELS, Tables
+from jgem._search.label import Outcome, fit_order, search_label
+from jgem._search.options import Options, Request, check_options
+from jgem._search.prices import Task
+from jgem._search.sample import Sample, chunks_for
+from jgem._search.scorer import Scorer
+from jgem._search.survey import Survey, survey_log
+from jgem._search.verdicts import p_values, pair_roles
+from jgem._status import Status, raise_unless_ok
+from jgem._windows.windows import UNUSED, Windows
+
+_LEAST_FOR_ACTIVITY = 5  # labels; with fewer, "any label" is little more than one of them
+
+
+class Found(NamedTuple):
+    """What the search found in a log, with a leading axis for the labels.
+
+    Attributes:
+        request: What was asked.
+        survey: The indexed log.
+        outcomes: Each label's own.
+        windows: Their windows, in the user's unit. The parent `len(labels)` is any label.
+        context: The context that the windows were fitted and tested in.
+        level: What to add to a log rate that is relative to the label's mean.
+        full_context: The same with the tables on the order of events, for prediction.
+        full_level: Its level.
+        penalty: The prices of each label's windows and of its full context.
+        status: A `Status` code.
+    """
+
+    request: Request
+    survey: Survey
+    outcomes: Outcome
+    windows: Windows
+    context: Context | None
+    level: Float[Array, "label"]
+    full_context: Context | None
+    full_level: Float[Array, "label"]
+    penalty: Float[Array, "label"]
+    status: Int[Array, ""]
+
+    @property
+    def hurdles(self) -> Float[Array, "label"]:
+        """The standard errors that an effect needed to pay for its edge."""
+        return (2 * (self.outcomes.prices.window + self.outcomes.prices.parent)) ** 0.5
+
+    def judge(self, evidence: Float[Array, "label window"]) -> tuple[Array, Array]:
+        """Each window's parent's role and p-value, given its evidence in nats."""
+        request, parents, xp = self.request, self.windows.parents, namespace(self.windows, evidence)
+        labels, slots = parents.shape
+        scores, tries = (field[:, :slots] for field in self.outcomes.onsets)
+        price = (self.hurdles**2 / 2)[:, None]
+        by_window = p_values(scores, tries, evidence, price, xp.asarray(self.survey.octaves))
+        is_label = (parents != UNUSED) & (parents < labels)
+        children, columns = np.arange(labels)[:, None], xp.where(is_label, parents, labels)
+        if xp is np:
+            (by_pair := np.ones((labels, labels + 1)))[children, columns] = by_window
+        else:
+            by_pair = xp.ones((labels, labels + 1)).at[children, columns].set(by_window)
+        masks = request.allowed, request.required, request.is_input
+        roles = pad(
+            pair_roles(by_pair[:, :labels], *masks, request.fdr), labels + 1, int(Role.CONTEXT)
+        )
+        return roles[children, columns].astype(np.int8), xp.where(is_label, by_window, 1)
+
+
+def checked(events: Events, options: Options) -> tuple[Events, Request]:
+    """A log that can be learned from, and the options. Call it inside `traceable`."""
+    events = as_events(require_events(events))
+    request = check_options(events, options)
+    if not is_traced(events):
+        raise_unless_ok(events.status)
+        if not len(events) or events.duration <= 0:
+            raise InputError("there is nothing to learn from: no events, or no observed time")
+    return events, request
+
+
+def search(
+    scorer: Scorer, events: Events, request: Request, sizes: tuple[int, ...], activity: bool = True
+) -> Found:
+    """Find each label's windows, context and onsets.
+
+    Args:
+        scorer: The model.
+        events: The log.
+        request: The options.
+        sizes: The slots for windows to try in turn, for a label that runs out of them.
+        activity: Whether the model can have a window on any label.
+    """
+    plain, labels, settings = standardised(events), len(events.labels), request.settings
+    survey, bins = survey_log(events, plain, request.horizon)
+    has_activity = activity and request.context and labels >= _LEAST_FOR_ACTIVITY
+    allowed, required = (pad(mask, len(plain.labels) + 1, False) for mask in request[2:4])
+    allowed[:, -1] = has_activity & ~request.is_input
+    tasks = Task(
+        np.arange(labels, dtype=np.int32),
+        allowed,
+        required,
+        *(np.full(labels, value) for value in (np.int32(labels), request.context)),
+        np.full(labels, request.max_windows or sizes[-1], np.int32),
+    )
+    chunks = chunks_for(len(plain))
+
+    def for_labels(work: Callable, chosen: Any, own: Any, slots: int, what: str) -> Any:
+        return _each(
+            work, chosen, own, lambda: Sample.empty(survey, chunks, slots), what, request.progress
+        )
+
+    def find(task: Task, sample: Sample) -> tuple[Outcome, Sample]:
+        return search_label(scorer, survey, task, settings, sample)
+
+    traced, weights = is_traced(survey, settings), label_sizes(events)
+    for slots in sizes:
+        # The busiest labels go first, so that no core is left with one of them at the end.
+        outcomes = for_labels(find, weights, tasks, slots, "Learning")
+        if traced or not (outcomes.crowded & (tasks.room > slots)).any():
+            break
+
+    full_tables = outcomes.tables
+    if request.context and (traced or outcomes.follows_order.any()):
+        ordered = survey._replace(timeline=with_situations(survey.timeline, plain, bins, True))
+
+        def follow(own: tuple[Task, Outcome], sample: Sample) -> tuple[Tables, Sample]:
+            fit = lambda: fit_order(scorer, ordered, own[0], settings, own[1], sample)  # noqa: E731
+            keep = lambda: (own[1].tables, sample)  # noqa: E731
+            follows = own[1].follows_order
+            return jax.lax.cond(follows, fit, keep) if traced else (fit if follows else keep)()
+
+        full_tables = for_labels(follow, weights, (tasks, outcomes), slots, "Fitting the order")
+    return _gather(events, request, survey, bins, outcomes, full_tables)
+
+
+def _each(
+    work: Callable,
+    weights: Array,
+    own: Any,
+    memory: Callable[[], Sample],
+    what: str,
+    progress: bool,
+) -> Any:
+    """Stack `work(own[label], sample)`, where each sample's memory serves label after label."""
+    if is_traced(weights, own):
+        return jax.lax.scan(lambda sample, one: work(one, sample)[::-1], memory(), own)[1]
+    spare: queue.SimpleQueue[Sample] = queue.SimpleQueue()
+
+    def run(label: int) -> Any:
+        try:
+            sample = spare.get_nowait()
+        except queue.Empty:
+            sample = memory()
+        result, sample = work(jax.tree.map(lambda leaf: leaf[label], own), sample)
+        spare.put(jax.block_until_ready(sample))
+        return result
+
+    order = np.argsort(-np.asarray(weights), kind="stable")
+    results = list(track(on_all_cores(run, order.tolist()), order.size, what, progress))
+    return jax.tree.map(lambda *leaves: np.stack(leaves)[np.argsort(order)], *results)
+
+
+def _gather(
+    events: Events,
+    request: Request,
+    survey: Survey,
+    bins: Bins,
+    outcomes: Outcome,
+    full_tables: Tables,
+) -> Found:
+    xp, labels, cuts = namespace(outcomes), len(events.labels), outcomes.fitted.cuts
+    if xp is np:
+        cuts = jax.tree.map(lambda field: field[:, : cuts.used.sum(axis=1).max()], cuts)
+        outcomes = outcomes._replace(fitted=outcomes.fitted._replace(cuts=cuts))
+        hi = np.vectorize(events.to_lag, [float])(cuts.lags)
+    else:
+        hi = cuts.lags * events.tick
+    opens = cuts.parents != xp.pad(cuts.parents, ((0, 0), (1, 0)), constant_values=UNUSED)[:, :-1]
+    lo = xp.where(cuts.used & ~opens, xp.roll(hi, 1, axis=1), 0)
+    prices = outcomes.prices.window * cuts.used.sum(axis=1)
+    prices += outcomes.prices.parent * (cuts.used & opens).sum(axis=1)
+    status = xp.where(outcomes.crowded.any(), int(Status.MAX_WINDOWS), int(Status.OK))
+    contexts = [
+        _context(events, bins, tables, count) if request.context else None
+        for tables, count in ((outcomes.tables, CLOCK_TABLES), (full_tables, LEVELS))
+    ]
+    return Found(
+        request,
+        survey,
+        outcomes,
+        Windows(xp.minimum(cuts.parents, labels), lo, hi),
+        *(contexts[0], outcomes.tables.level, contexts[1], full_tables.level),
+        prices + full_tables.penalties.sum(axis=1),
+        xp.where(events.status != 0, events.status, status).astype(np.int32)[()],
+    )
+
+
+def _context(events: Events, bins: Bins, tables: Tables, count: int) -> Context | None:
+    """The first so many of the layout's tables, with each label's used ones first."""
+    xp, sequences = namespace(tables), events.ends.size
+    used: Bool[Array, "label table"] = tables.penalties[:, :count] > 0
+    order = xp.argsort(~used, axis=1, stable=True)
+    used = xp.take_along_axis(used, order, axis=1)
+    if xp is np:
+        order, used = (field[:, : used.sum(axis=1).max()] for field in (order, used))
+    has_levels = sequences > 1 and (xp is not np or tables.penalties[:, LEVELS].any())
+    context = Context(
+        bins,
+        xp.asarray(LAYOUT.variables)[order] * used[..., None],
+        xp.asarray(LAYOUT.strides)[order] * used,
+        xp.take_along_axis(tables.values[:, :count, :CELLS], order[..., None], axis=1),
+        *(
+            (tables.values[:, LEVELS, :sequences], longest_silences(events), events.sequence_names)
+            if has_levels
+            else ()
+        ),
+        reads_order=count > CLOCK_TABLES,
+    )
+    return context.trimmed() if xp is np else jax.tree.map(jnp.asarray, context)

@@ -1,0 +1,53 @@
+"""A log-linear model's windows as a person reads them."""
+
+from typing import Any
+
+import numpy as np
+
+from jgem._host import to_numpy
+from jgem._model import Edge, Role
+from jgem._rates.report import ANY_LABEL, interval, parents_in_role
+
+
+def influences(model: Any, role: Role) -> list[Edge]:
+    """Each gives the child's response to one lone event of its parent."""
+    model = to_numpy(model)
+    structure = model.structure
+    found = parents_in_role(structure.windows.parents, structure.roles, role, model.weights != 0)
+    return [_influence(model, child, slots) for child, slots in found]
+
+
+def _influence(model: Any, child: int, slots: np.ndarray) -> Edge:
+    """Windows may overlap, so they are cut at all their ends, and each piece sums its weights."""
+    windows, first = model.structure.windows, (child, slots[0])
+    lo, hi = (np.asarray(ends[child, slots], float) for ends in (windows.lo, windows.hi))
+    marks = np.unique([lo, hi])
+    covers = (lo <= marks[:-1, None]) & (marks[1:, None] <= hi)
+    pieces = np.flatnonzero(covers.any(axis=1))
+    weights, covers = np.asarray(model.weights[child, slots], float), covers[pieces]
+    effects = covers @ weights
+    clearness, intervals, evidence = np.abs(effects), None, None
+    if model.covariance is not None:
+        covariance = np.asarray(model.covariance[child], float)[np.ix_(slots, slots)]
+        errors = np.sqrt(((covers @ covariance) * covers).sum(axis=1))
+        hurdle = 0.0 if model.hurdles is None else float(model.hurdles[child])
+        intervals = tuple(
+            interval(*one, hurdle) for one in zip(effects.tolist(), errors.tolist(), strict=True)
+        )
+        clearness = clearness / errors
+        if model.evidence is None:  # Wald's approximation
+            evidence = float(weights @ np.linalg.solve(covariance, weights) / 2)
+        else:
+            evidence = float(model.evidence[first])
+    best = int(np.argmax(clearness))
+    return Edge(
+        parent=(*model.labels, ANY_LABEL)[windows.parents[first]],
+        child=model.labels[child],
+        windows=tuple(zip(marks[pieces].tolist(), marks[pieces + 1].tolist(), strict=True)),
+        effect=float(effects[best]),
+        interval=intervals[best] if intervals else None,
+        evidence=evidence,
+        effects=tuple(effects.tolist()),
+        intervals=intervals,
+        p_value=None if model.p_values is None else float(model.p_values[first]),
+    )
