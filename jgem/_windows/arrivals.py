@@ -6,7 +6,7 @@ where it runs out (Gillespie's method). All of it suits `loop.run_while`.
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,8 @@ from jgem._status import Status
 from jgem._windows.loop import get, put, while_any
 
 _MOST_IN_A_TICK = 256  # events, which are sorted by insertion
-_THREEFRY_PARITY, _THREEFRY_ROTATIONS = 0x1BD11BDA, ((13, 15, 26, 6), (17, 29, 16, 24))
+
+Chances: TypeAlias = UInt32[Array, "event 2"]
 
 
 class Spell(NamedTuple):
@@ -33,10 +34,10 @@ class Spell(NamedTuple):
     rates: Float[Array, "label"]
 
     @classmethod
-    def before_all(cls, key: Array, labels: int, dtype: np.dtype) -> Self:
+    def before_all(cls, chances: Chances, labels: int, dtype: np.dtype) -> Self:
         """An empty spell at tick 0."""
         zero, rates = jnp.zeros((), dtype), jnp.zeros(labels, float)
-        return cls(zero, zero, _draw(key, 0)[1], rates[0], rates)
+        return cls(zero, zero, _draw(chances, 0)[1], rates[0], rates)
 
     @property
     def is_quiet(self) -> Bool[Array, ""]:
@@ -80,12 +81,17 @@ class Log(NamedTuple):
         )
 
 
-def own_key(key: Array) -> Array:
-    """A key whose draws `record` can make, whatever kind the caller's is."""
-    # `random.bits` would count in 64 bits, which a TPU lacks.
+def draw_chances(key: Array, max_events: int) -> Chances:
+    """The random words of a whole simulation. In bulk they cost far less than step by step.
+
+    Each row depends only on its number, so a larger `max_events` continues the same sequence.
+    """
+    # `random.bits` would count in 64 bits, which a TPU lacks. The key may be of any kind.
     hashes = (jax.random.key_data(jax.random.fold_in(key, word)) for word in range(2))
     words = jnp.stack([jnp.bitwise_xor.reduce(words[:2]) for words in hashes])
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    own = jax.random.wrap_key_data(words, impl="threefry2x32")
+    numbers = jnp.arange(max_events + 1, dtype=np.uint32)
+    return jax.random.key_data(jax.vmap(jax.random.fold_in, (None, 0))(own, numbers))
 
 
 def tick_bits(dtype: np.dtype) -> int:
@@ -131,7 +137,7 @@ def is_running(timeline: Events, spell: Spell, log: Log) -> Bool[Array, ""]:
 
 
 def record(
-    key: Array, timeline: Events, spell: Spell, log: Log, first: int = 0
+    chances: Chances, timeline: Events, spell: Spell, log: Log, first: int = 0
 ) -> tuple[Spell, Log, Int[Array, ""]]:
     """Record the next event if it falls in the spell, or else the reason why that cannot be done.
 
@@ -149,7 +155,7 @@ def record(
     status = jnp.where(jnp.isnan(spell.total), Status.BAD_VALUES, status)
     fires = arrived & (status == Status.OK)
 
-    choice, exponential = _draw(key, log.size + 1)
+    choice, exponential = _draw(chances, log.size + 1)
     hazard = jnp.clip(spell.hazard - whole * spell.total, 0, spell.total) + exponential
     label = jnp.where(fires, _choose(spell.rates, choice), spell.rates.size)
     tied = fires & (tick == log.latest)
@@ -184,23 +190,10 @@ def _insert(codes: Array, slot: Array, code: Array, lowest: Array) -> Int[Array,
     return put(codes, hole, code)
 
 
-def _draw(key: Array, number: Array | int) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """A uniform and an exponential, from the two words of one hash: alike in either precision."""
-    uniform = (hashed(key, number).astype(float) + 0.5) * 2.0**-32
+def _draw(chances: Chances, number: Array | int) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """A uniform and an exponential, from two words: alike in either precision."""
+    uniform = (get(chances, jnp.asarray(number, np.int32)).astype(float) + 0.5) * 2.0**-32
     return uniform[0], -jnp.log(uniform[1])
-
-
-def hashed(key: Array, number: Array | int) -> UInt32[Array, "2"]:
-    """The words of `fold_in(key, number)`, unrolled: JAX's loop takes a quarter of each step."""
-    words = [*jax.random.key_data(key)]
-    words.append(words[0] ^ words[1] ^ _THREEFRY_PARITY)
-    first, second = words[0], words[1] + jnp.asarray(number).astype(np.uint32)
-    for turn in range(1, 6):
-        for bits in _THREEFRY_ROTATIONS[(turn - 1) % 2]:
-            first += second
-            second = (second << bits | second >> (32 - bits)) ^ first
-        first, second = first + words[turn % 3], second + words[(turn + 1) % 3] + turn
-    return jnp.stack([first, second])
 
 
 def _partial_sums(rates: Float[Array, "label"]) -> list[Array]:

@@ -4,6 +4,7 @@ Rates are constant between two changes of any count. To find those, each window 
 on the next event that will cross it, and the events of a label are linked in order.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -16,12 +17,9 @@ from jgem._events.events import Events, never
 from jgem._host import pad
 from jgem._model import LAST_EVENTS
 from jgem._pytree import Array
-from jgem._windows.arrivals import Log, Spell, is_running, record
+from jgem._windows.arrivals import Chances, Log, Spell, is_running, record
 from jgem._windows.loop import Repeat, get, put
 from jgem._windows.windows import UNUSED
-
-# Loops over the ends fill whole vectors, and shorter loops than this would not be vectorised.
-_LANES, _SHORTEST = 16, 32
 
 
 class Moment(NamedTuple):
@@ -48,14 +46,14 @@ Rule: TypeAlias = Callable[[Array, Moment], tuple[Array, Array | None]]
 
 
 class Setting(NamedTuple):
-    """What stays fixed. The `end` axis lists all windows' near ends, their far ends, and spares."""
+    """What stays fixed. The `end` axis lists all windows' near ends, and then their far ends."""
 
     windows: Int[Array, "label window"]  # their parents
     parents: Int[Array, "end"]
     lags: Int[Array, "end"]  # in ticks
     rule: Rule
     timeline: Events
-    key: Array
+    chances: Chances
 
 
 class Present(NamedTuple):
@@ -77,8 +75,8 @@ class State(NamedTuple):
 
 
 def along_ends(values: Int[Array, "2 label window"], fill: int) -> Int[Array, "end"]:
-    """Lay out values for the near and far ends of the windows along the `end` axis."""
-    return pad(values.ravel(), max(-(-values.size // _LANES) * _LANES, _SHORTEST), fill)
+    """Lay out values for the windows' near and far ends on the `end` axis, which is never empty."""
+    return pad(values.ravel(), max(values.size, 1), fill)
 
 
 def start(setting: Setting, ticks: Array, codes: Array, max_events: int) -> State:
@@ -108,7 +106,7 @@ def start(setting: Setting, ticks: Array, codes: Array, max_events: int) -> Stat
 
     crossed, _ = lax.fori_loop(0, n_past.bit_length(), bisect, (first, stop))
     cursors = jnp.where(crossed < stop, members[crossed], none)
-    spell = Spell.before_all(setting.key, n_labels, dtype)
+    spell = Spell.before_all(setting.chances, n_labels, dtype)
     return State(
         present=Present(spell, crossed, cursors, log.ticks[cursors] + lags),
         log=log,
@@ -123,14 +121,20 @@ def running(setting: Setting, state: State) -> Bool[Array, ""]:
 
 
 def step(first: int, setting: Setting, state: State, repeat: Repeat) -> State:
-    """Move on to the next event and record it. `first` is the slot of the first new event."""
+    """Record the event that is due, and move on to the next. `first` is the first new slot."""
+    state = _recorded(first, setting, state)
 
     def is_quiet(present: Present) -> Array:
         return present.spell.is_quiet & is_running(setting.timeline, present.spell, state.log)
 
-    present = repeat(is_quiet, lambda at: _advance(first, setting, state, at), state.present)
-    spell, log, label = record(setting.key, setting.timeline, present.spell, state.log, first)
+    advance = functools.partial(_advance, first, setting, state)
+    return state._replace(present=repeat(is_quiet, advance, state.present))
 
+
+def _recorded(first: int, setting: Setting, state: State) -> State:
+    """The state with the next event in it, if that falls within the present spell."""
+    present = state.present
+    spell, log, label = record(setting.chances, setting.timeline, present.spell, state.log, first)
     n_labels, slot, tick = state.newest.size, first + state.log.size, spell.now + 1
     fired = label < n_labels
     idle = fired & (present.due >= never(tick.dtype))
@@ -153,7 +157,7 @@ def _advance(first: int, setting: Setting, state: State, present: Present) -> Pr
     """Go to `stop`, and let one event cross all the ends at which it is due. Others follow."""
     timeline, now, ticks = setting.timeline, present.spell.stop, state.log.ticks
     none = ticks.size - 1
-    event = _least(jnp.where(present.due <= now, present.cursors, none))
+    event = jnp.where(present.due <= now, present.cursors, none).min()
     crosses = (present.due <= now) & (present.cursors == event)
     any_label = setting.parents == setting.windows.shape[0]
     after, kin = jnp.minimum(event + 1, none), get(state.following, event)
@@ -167,7 +171,7 @@ def _advance(first: int, setting: Setting, state: State, present: Present) -> Pr
     trail = jnp.where(slots < 0, -never(now.dtype), ticks[slots]), state.log.codes[slots]
     rates, until = setting.rule(near - far, Moment(now, last_ticks, *trail, timeline))
     rates = jnp.where(rates >= 0, rates, jnp.nan).astype(float)
-    stop = jnp.minimum(_least(due), timeline.ends[0])
+    stop = jnp.minimum(due.min(), timeline.ends[0])
     if until is not None:
         stop = jnp.minimum(stop, jnp.maximum(until, now + 1).astype(now.dtype))
     return Present(
@@ -176,14 +180,3 @@ def _advance(first: int, setting: Setting, state: State, present: Present) -> Pr
         cursors=jnp.where(crosses, jnp.where(any_label, after, kin), present.cursors),
         due=due,
     )
-
-
-def _least(values: Int[Array, "end"]) -> Int[Array, ""]:
-    """`values.min()`. On a CPU, XLA vectorises only this roundabout form of a long one."""
-    if values.size <= _SHORTEST:
-        return values.min()
-    top = np.array(np.iinfo(values.dtype).max, values.dtype)
-    low, high = lax.reduce(
-        (values, -values), (top, -top), lambda a, b: (lax.min(a[0], b[0]), lax.max(a[1], b[1])), [0]
-    )
-    return jnp.minimum(low, -high)

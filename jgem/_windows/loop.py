@@ -1,4 +1,4 @@
-"""A while loop of many cheap steps, arranged to suit the device."""
+"""A while loop of many cheap steps, for one stream or for a batch."""
 
 import functools
 from collections.abc import Callable
@@ -7,47 +7,46 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_batching import custom_vmap, sequential_vmap
-from jax.experimental.xla_metadata import set_xla_metadata
+from jax.custom_batching import custom_vmap
 
 from jgem._pytree import Array
 
 # Called like `lax.while_loop`, but free to stop after one pass.
 Repeat: TypeAlias = Callable[[Callable, Callable, Any], Any]
 
-# The mark on the CPU's loop is not a stable part of XLA, so it is used only where it was tested.
-_NEWEST_TESTED = (0, 12)
+_FEWEST_TOGETHER = 8  # a smaller batch is quicker one member after another
 
 
 def run_while(running: Callable, step: Callable, fixed: Any, state: Any) -> Any:
     """Apply `step(fixed, state, repeat)` while `running(fixed, state)`.
 
-    The step must leave a finished state alone, and use no scatter, sort or matrix product.
+    XLA dispatches each operation of each step, which costs more than a small operation does. So
+    under `vmap` all members take each step together, and share that cost. The step must leave a
+    finished state alone. It should write to a long array before it reads it, or XLA copies it.
     """
-    lockstep = functools.partial(_in_lockstep, running, step)
-    if jax.__version_info__[:2] > _NEWEST_TESTED:
-        return lockstep(fixed, state)
-    native = functools.partial(_as_one_kernel, running, step)
-    return lax.platform_dependent(fixed, state, cpu=native, default=lockstep)
 
-
-def _as_one_kernel(running: Callable, step: Callable, fixed: Any, state: Any) -> Any:
-    """Compile the whole loop to native code, and run the members of a batch one after another."""
-
-    @jax.jit
-    def loop(fixed: Any, state: Any) -> Any:
+    @custom_vmap
+    def alone(fixed: Any, state: Any) -> Any:
         body = functools.partial(step, fixed, repeat=lax.while_loop)
-        state = lax.while_loop(functools.partial(running, fixed), body, state)
-        return lax.optimization_barrier((fixed, state))  # XLA aborts on an unused argument
+        return lax.while_loop(functools.partial(running, fixed), body, state)
 
-    @sequential_vmap
-    def call(fixed: Any, state: Any) -> Any:
-        # XLA's CPU runtime dispatches each operation of each step, which costs more than the
-        # operation. It spares only loops that it marks as small, so this one is marked likewise.
-        marked = set_xla_metadata(loop(fixed, state), xla_cpu_small_call="true", inlineable="false")
-        return lax.optimization_barrier(marked)[1]
+    @alone.def_vmap
+    def together(size: int, batched: list[Any], fixed: Any, state: Any) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda mapped: 0 if mapped else None, tuple(batched))
 
-    return call(fixed, state)
+        def member(place: Array) -> Any:
+            def pick(leaf: Array, mapped: bool) -> Array:
+                return leaf[place] if mapped else leaf
+
+            return alone(*jax.tree.map(pick, [fixed, state], list(batched)))
+
+        if size < _FEWEST_TOGETHER:
+            states = lax.map(member, jnp.arange(size, dtype=jnp.int32))
+        else:
+            states = jax.vmap(functools.partial(_in_lockstep, running, step), axes)(fixed, state)
+        return states, jax.tree.map(lambda _: True, states)
+
+    return alone(fixed, state)
 
 
 def _in_lockstep(running: Callable, step: Callable, fixed: Any, state: Any) -> Any:
@@ -66,12 +65,12 @@ def while_any(condition: Callable, body: Callable, value: Any) -> Any:
 
 
 def get(array: Array, index: Array) -> Array:
-    """`array[index]`, as a slice and not a gather."""
+    """`array[index]`, as a slice unless it is batched."""
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
 def put(array: Array, index: Array, value: Array) -> Array:
-    """`array.at[index].set(value)`, without a scatter."""
+    """`array.at[index].set(value)`, likewise."""
     value = value.astype(array.dtype)
     return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
 

@@ -17,7 +17,13 @@ from jgem._model import LAST_EVENTS
 from jgem._pytree import Array
 from jgem._status import Status
 from jgem._windows import gillespie
-from jgem._windows.arrivals import empty_timeline, end_parts, in_narrowest_ticks, own_key, tick_bits
+from jgem._windows.arrivals import (
+    draw_chances,
+    empty_timeline,
+    end_parts,
+    in_narrowest_ticks,
+    tick_bits,
+)
 from jgem._windows.gillespie import Moment, Rule
 from jgem._windows.loop import run_while
 from jgem._windows.windows import UNUSED, Windows
@@ -116,7 +122,7 @@ def _run(
         gillespie.along_ends(lags, 0),
         rule,
         timeline,
-        own_key(key),
+        draw_chances(key, max_events),
     )
     # Padding in the history becomes events so old that they have left every window.
     ticks = jnp.where(past.codes < n_labels, -timeline.to_ticks(past.ages), -never(dtype))

@@ -33,7 +33,7 @@ class _Setting(NamedTuple):
     clip: Float[Array, ""]
     per_bin: Int[Array, ""]  # ticks
     timeline: Events
-    key: Array
+    chances: arrivals.Chances
 
 
 class _Bin(NamedTuple):
@@ -92,9 +92,9 @@ def _run(
     timeline = arrivals.empty_timeline(end, width / per_bin, origin_parts)
     impulses = innovations(dynamics.weights.T).swapaxes(0, 1)
     fixed = dynamics.bias, dynamics.decay, dynamics.clip, per_bin, timeline
-    setting = _Setting(impulses, *fixed, arrivals.own_key(key))
+    setting = _Setting(impulses, *fixed, arrivals.draw_chances(key, max_events))
     pending = innovations(jax.lax.scan(silent_bin, memory, length=memory.shape[1])[1])
-    spell = Spell.before_all(setting.key, nodes, dtype)
+    spell = Spell.before_all(setting.chances, nodes, dtype)
     before = _Bin(spell, spell.now, jnp.zeros(nodes, np.int32), jnp.zeros(nodes), pending)
     log = Log.after(timeline.ticks, timeline.codes, nodes, max_events)
     last, log = run_while(_running, _step, setting, (before, log))
@@ -114,7 +114,7 @@ def _step(setting: _Setting, state: tuple[_Bin, Log], repeat: Repeat) -> tuple[_
         return present.spell.is_quiet & _running(setting, (present, state[1]))
 
     present = repeat(is_quiet, functools.partial(_next_bin, setting), present)
-    spell, log, label = arrivals.record(setting.key, setting.timeline, present.spell, log)
+    spell, log, label = arrivals.record(setting.chances, setting.timeline, present.spell, log)
     nodes = present.counts.size
     share = jnp.where(label < nodes, (setting.clip - get(present.counts, label)).clip(0, 1), 0)
     counts = present.counts + (jnp.arange(nodes, dtype=np.int32) == label)

@@ -14,7 +14,6 @@ from jgem._events.events import never
 from jgem._events.split import with_window
 from jgem._host import to_numpy
 from jgem._status import Status
-from jgem._windows import arrivals, loop
 from jgem._windows.simulate import simulate_windows
 from jgem._windows.windows import UNUSED, Windows
 
@@ -127,7 +126,9 @@ def test_bad_rates_stop_it(rate, status):
 
 
 def members(batch):
-    return [jax.tree.map(lambda leaf, i=i: leaf[i], to_numpy(batch)) for i in range(8)]
+    return [
+        jax.tree.map(lambda leaf, i=i: leaf[i], to_numpy(batch)) for i in range(len(batch.status))
+    ]
 
 
 @jax.jit
@@ -203,13 +204,12 @@ def test_a_rule_sees_the_clock_and_the_last_events():
     assert abs(len(events) - 500) < stats.norm.isf(ALARM / 2) * 500**0.5
 
 
-def test_the_loop_of_accelerators_gives_the_same_batch(monkeypatch):
-    expected = batch_of(CYCLE, TABLE, 580.0)
-    assert set(expected.status.tolist()) <= {Status.OK, Status.MAX_EVENTS}
-    monkeypatch.setattr(loop, "_as_one_kernel", loop._in_lockstep)
-    keys = jax.random.split(KEY, 8)
+@pytest.mark.parametrize("size", [2, 8])
+def test_a_batch_gives_each_member_the_events_that_it_has_alone(size):
+    keys = jax.random.split(KEY, size)
     found = jax.jit(jax.vmap(lambda key: run(key, duration=580.0, capacity=2001)))(keys)
-    np.testing.assert_array_equal(found.codes[:, :50], expected.codes[:, :50])
+    alone = jax.jit(lambda key: run(key, duration=580.0, capacity=2001))(keys[-1])
+    np.testing.assert_array_equal(found.codes[-1, :50], alone.codes[:50])
     for events in members(found):
         assert_follows(events.trimmed(), CYCLE, TABLE)
 
@@ -242,12 +242,3 @@ def test_many_events_in_a_tick_are_sorted_by_code():
     assert (np.lexsort((events.codes, events.ticks)) == np.arange(len(events))).all()
     b, c = np.bincount(events.codes)[1:]
     assert abs(b - c) < stats.norm.isf(ALARM / 2) * (b + c) ** 0.5
-
-
-def test_the_unrolled_hash_is_jaxs_own():
-    numbers = np.array([0, 1, 77, 2**31 - 1], np.int32)
-    ours, theirs = (
-        jax.jit(jax.vmap(hash_, (None, 0)))(jax.random.key(12345), numbers)
-        for hash_ in (arrivals.hashed, jax.random.fold_in)
-    )
-    np.testing.assert_array_equal(ours, jax.random.key_data(theirs))
