@@ -12,6 +12,7 @@ from jgem._events.events import Label
 
 MISSING = -1
 CHUNK = 1 << 18
+CACHED = 1 << 15
 
 
 class Coded(NamedTuple):
@@ -86,14 +87,22 @@ def sorted_names(names: Iterable[Label]) -> tuple[Label, ...]:
 def used_names(column: Coded) -> Coded:
     """The same column coded into the sorted names that occur in it."""
     present = np.zeros(len(column.values) + 1, bool)
-    present[codes := column.codes.astype(np.intp)] = True  # NumPy is slow with narrower indices
+    # NumPy widens indices before it uses them, which is quicker in parts that stay in the cache.
+    parts = [slice(at, at + CACHED) for at in range(0, column.codes.size, CACHED)]
+    for part in parts:
+        present[column.codes[part].astype(np.intp)] = True
+        if present[:-1].all():
+            break
     used = np.flatnonzero(present[:-1]).tolist()
     names = [as_name(column.values[code]) for code in used]
     ordered = sorted_names(name for name in names if name is not None)
     position = {str(name): code for code, name in enumerate(ordered)}
     recode = np.full(present.size, MISSING, np.int32)
     recode[used] = [MISSING if name is None else position[str(name)] for name in names]
-    return Coded(recode[codes], ordered)
+    codes = np.empty(column.codes.size, np.int32)
+    for part in parts:
+        recode.take(column.codes[part], out=codes[part], mode="wrap")
+    return Coded(codes, ordered)
 
 
 def recoded(column: Coded, names: Sequence[Label]) -> Coded:

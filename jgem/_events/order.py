@@ -20,7 +20,7 @@ def sort_rows(
     if not (narrow[1:] < narrow[:-1]).any():
         return times, codes
     order = np.argsort(narrow, kind="stable")
-    return times[order], codes[order]
+    return times.take(order), codes.take(order)
 
 
 def _sort_all(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jgem._errors import InputError
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 

@@ -108,10 +108,7 @@ class _Body:
         )
         count = -1
         for batch in reader:
-            filled = _is_filled(batch.column(self.used[0]))
-            if not filled.all():
-                filled = functools.reduce(np.logical_or, map(_is_filled, batch.columns))
-            filled &= ~self._is_aside(batch)
+            filled = self._are_events(batch)
             count += int(np.count_nonzero(filled))
             check_size(count + len(self.mended))
             self.has_line_breaks |= any(map(_has_line_break, batch.columns))
@@ -136,24 +133,34 @@ class _Body:
             numbers = numbers[order]
         return table[1:], numbers[1:] + self.header.rows
 
+    def _are_events(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Which rows are not blank, comments, or the header again, as in files that were joined."""
+        # Nearly always a row begins with no "#" and its time with a digit, which is quick to see.
+        times = _first_bytes(batch.column(self.used[0]))
+        starts = _first_bytes(batch.column(0)) if self.used[0] else times
+        events = (times >= ord("0")) & (times <= ord("9")) & (starts != ord("#"))
+        if not self.batches and self.odd[:1] != [0]:
+            events[:1] = True  # the header itself, which `finish` counts on
+        if (others := np.flatnonzero(~events)).size:
+            rest = batch.take(others)
+            filled = functools.reduce(np.logical_or, map(_is_filled, rest.columns))
+            events[others] = filled & ~self._is_aside(rest)
+        return events
+
     def _is_aside(self, batch: pa.RecordBatch) -> np.ndarray:
-        """Which rows are comments, or the header again, as in files that were joined."""
-        names = self.header.names
+        """Which rows are comments or repeat the header. They are counted."""
+        names, headers = self.header.names, np.zeros(len(batch), bool)
         comments = as_numpy(pc.starts_with(batch.column(0), COMMENT))
-        headers = np.zeros(len(batch), bool)
         if (at := next((at for at in self.used if names[at]), None)) is not None:
             # After a byte-order mark, a quote is part of the cell.
-            for ending in (names[at], f'{names[at]}"') if at == 0 else (names[at],):
+            for ending in (names[at], f'{names[at]}"'):
                 headers |= as_numpy(pc.ends_with(batch.column(at), ending))
         for row in np.flatnonzero(headers).tolist():
             cells = (column[row].as_py() for column in batch.columns)
             headers[row] = list(map(folded, cells)) == list(map(folded, names))
-        aside = comments | headers
-        if not self.batches and self.odd[:1] != [0]:
-            aside[:1] = False  # the header itself, which `finish` counts on
-        self.headers += int(np.count_nonzero(aside & headers))
-        self.comments += int(np.count_nonzero(aside & ~headers))
-        return aside
+        self.headers += int(np.count_nonzero(headers))
+        self.comments += int(np.count_nonzero(comments & ~headers))
+        return comments | headers
 
     def _mend(self, row: Any) -> str:
         """Keep a row that only lacks cells at its end, or has empty ones to spare."""
@@ -183,6 +190,21 @@ class _Body:
         return "skip"
 
 
+def _bytes(column: pa.Array) -> np.ndarray:
+    return np.frombuffer(column.buffers()[2] or b"\xff", np.uint8)
+
+
+def _first_bytes(column: pa.Array) -> np.ndarray:
+    """The first byte of each cell, or 0 if it is empty."""
+    offsets = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1)
+    return _bytes(column).take(offsets[:-1], mode="clip") * (offsets[1:] > offsets[:-1])
+
+
+def _has_line_break(column: pa.Array) -> bool:
+    data = _bytes(column)
+    return bool(data.min() <= ord("\r") and np.isin(data, list(b"\r\n")).any())
+
+
 def _is_filled(column: pa.Array) -> np.ndarray:
     return (as_numpy(pc.binary_length(column)) > 0) & ~as_numpy(pc.ascii_is_space(column))
 
@@ -193,11 +215,6 @@ def _is_total(batch: pa.RecordBatch, last: int) -> bool:
     word = column[last].as_py()
     named = word.strip(" :").casefold() in ("total", "totals", "grand total", "sum")
     return named and last > 1 and pc.sum(pc.equal(column, word)).as_py() == 1
-
-
-def _has_line_break(column: pa.Array) -> bool:
-    data = bytes(column.buffers()[2] or b"")
-    return b"\n" in data or b"\r" in data
 
 
 def _text(path: Path) -> TextIO:

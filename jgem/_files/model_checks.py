@@ -56,7 +56,7 @@ def check_values(model: Any) -> None:
                 raise ValueError(f"{name} must be {rule}, not {values[~holds(values)].flat[0]:g}")
             if name == "covariance" and (np.diagonal(values, axis1=-2, axis2=-1) < 0).any():
                 raise ValueError("covariance holds a negative variance")
-    _check_sizes(model)
+    _check_agreement(model)
 
 
 def _fields(record: Any) -> Iterator[tuple[Any, str, Any]]:
@@ -77,13 +77,20 @@ def _check_windows(windows: Windows, parents: int) -> None:
         raise ValueError("a label's spare windows must come last")
 
 
-def _check_sizes(model: Any) -> None:
-    """Check the axes whose lengths follow from a setting, which no annotation can state."""
+def _check_agreement(model: Any) -> None:
+    """Check what must agree between fields, which no annotation can state."""
     structure, labels = getattr(model, "structure", None), len(model.labels)
+    # `check_shapes` compares the axes within a record, and not those of the records inside it.
+    slots = None if structure is None else structure.windows.parents.shape
+    for owner, name in ((structure, "clips"), (model, "weights")):
+        if slots and np.shape(getattr(owner, name, np.zeros(slots)))[:2] != slots:
+            raise ValueError(f"{name} must have the shape of the windows, {slots}")
     if structure is not None and hasattr(structure, "threshold") and hasattr(model, "rates"):
-        slots = structure.windows.parents.shape[-1]
         if structure.threshold > MAX_STATES or model.rates.shape[-1] != structure.capacity:
-            raise ValueError(f"rates has the wrong number of states for {slots} windows")
+            raise ValueError("rates has the wrong number of states for its windows")
+        counts, durations = model.counts, model.durations
+        if counts is not None and durations is not None and (counts > durations * _LARGEST).any():
+            raise ValueError("a state has events but no duration")
     if (
         isinstance(lags := getattr(model, "lags", None), int)
         and not 0 < lags * labels**2 == model.weights.size

@@ -1,5 +1,6 @@
 """Events from the columns of a table, whichever file or frame they came from."""
 
+import contextlib
 import dataclasses
 import re
 import unicodedata
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from jgem._errors import InputError
 from jgem._events.assemble import Options, Source, assemble, check_label_count
-from jgem._events.cells import as_numpy, whole
+from jgem._events.cells import SAMPLE, as_numpy, whole
 from jgem._events.events import Events
 from jgem._events.names import MISSING, Coded, encode, listed
 from jgem._events.text import Style
@@ -109,12 +110,20 @@ def _sequences(table: Table, kinds: Coded) -> tuple[Any, Coded | None, list[str]
         return table.names[at], _coded(table, at, "sequences"), []
     columns = {}
     for at in table.chosen.groups:
-        try:
-            columns[table.names[at]] = _coded(table, at, "sequences")
-        except InputError:  # it holds lists or records, which name nothing
-            continue
+        # A column of lists or of records names nothing.
+        with contextlib.suppress(InputError, pa.ArrowException):
+            if not _numbers_rows(table.columns[at]):
+                columns[table.names[at]] = _coded(table, at, "sequences")
     name, notes = find_sequences(columns, kinds)
     return name, columns.get(name), notes
+
+
+def _numbers_rows(column: Any) -> bool:
+    """Whether none of a long column's middle values recurs. Coding such a column is slow."""
+    if isinstance(column, list) or len(column) < 10 * SAMPLE:
+        return False
+    sample = whole(column[len(column) // 2 :][:SAMPLE]).unique()
+    return pc.sum(pc.is_in(column, sample)).as_py() == len(sample) == SAMPLE
 
 
 def _coded(table: Table, at: int, what: str) -> Coded:
@@ -131,8 +140,6 @@ def _coded(table: Table, at: int, what: str) -> Coded:
     if what == "labels" and len(array.dictionary) > 10 * MAX_LABELS:  # too many to be spellings
         check_label_count(len(array.dictionary), str(table.names[at]))
     codes = array.indices.fill_null(MISSING) if array.null_count else array.indices
-    if at in table.chosen.groups and 2 * len(array.dictionary) > len(array):
-        return Coded(as_numpy(codes), range(len(array.dictionary)))  # too many to be sequences
     values = array.dictionary.to_pylist()
     return Coded(as_numpy(codes), read_names(values) if table.separator else values)
 

@@ -31,6 +31,12 @@ def test_an_id_of_the_row_or_of_the_label_is_no_sequence(read, ids, note):
     assert note in events.notes[-1]
 
 
+def test_a_long_column_of_ids_is_judged_by_whether_they_recur(read):
+    rows, labels = np.arange(6000), np.repeat([*"AB"], 3000)
+    assert read(table("id,time,event", rows, rows, labels)).sequences == ()
+    assert len(read(table("id,time,event", rows % 3000, rows, labels)).sequences) == 3000
+
+
 def test_two_columns_that_group_the_events_are_asked_about(read):
     content = table("id,host,user,time,event", range(4), "xxyy", "uvvu", range(4), "ABAB")
     with pytest.raises(InputError, match=r"'host', 'user' may hold the sequences.*sequence="):

@@ -64,7 +64,8 @@ def test_files_of_every_format_still_open(version, kind):
     """saved/make.py wrote these files, with what their models then said."""
     expected = json.loads((KEPT / f"version-{version}.json").read_text())
     model = jgem.load(KEPT / f"version-{version}-{kind}.jgem")
-    events = jgem.from_lists(expected["events"], start=0, end=expected["end"])
+    unit = "s" if model.dated else None
+    events = jgem.from_lists(expected["events"], start=0, end=expected["end"], unit=unit)
     edges = [[edge.parent, edge.child, edge.effect] for edge in jgem.edges(model)]
     assert edges == [[*pair, pytest.approx(effect)] for *pair, effect in expected[kind]["edges"]]
     assert jgem.log_likelihood(model, events) == pytest.approx(expected[kind]["log_likelihood"])
