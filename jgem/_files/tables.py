@@ -152,9 +152,9 @@ def _hidden_dates(events: Events) -> list[str]:
     """A note on numbers that count from 1900 or from 1970, to a date in recent decades."""
     if events.dated:
         return []
-    steps = round(1 / events.resolution) if events.resolution else 0
-    low, high = events.origins.min(), events.origins.max()
-    if steps in (24, 1440, 86_400, 86_400_000) and low > 25_569 and high < 73_051:
+    low = events.origins.min()
+    high = (events.origins + (events.ends - events.starts) * events.tick).max()
+    if low > 29_221 and high < 58_441:  # from 1980 to 2060
         return [
             "the times look like a spreadsheet's serial dates: if so, every lag is in days, "
             "and unit='excel' makes them dates"

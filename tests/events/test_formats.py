@@ -12,6 +12,7 @@ import zipfile
 
 import openpyxl
 import pandas as pd
+import polars
 import pyarrow as pa
 import pytest
 
@@ -103,6 +104,7 @@ def test_other_encodings_must_be_named(read, monkeypatch):
 WRITERS = {
     "log.xlsx": lambda path: FRAME.to_excel(path, startrow=2, startcol=1),
     "log.feather": FRAME.to_feather,
+    "polars.arrow": lambda path: polars.from_pandas(FRAME).write_ipc(path),
     "log.parquet.gzip": lambda path: FRAME.to_parquet(path, compression="gzip"),
     "indexed.parquet": FRAME.set_index("Timestamp").rename_axis(None).to_parquet,
     "folder": lambda path: FRAME.to_parquet(path, partition_cols=["case"]),

@@ -161,7 +161,7 @@ def test_semicolons_make_commas_decimal_and_points_doubtful(read):
 
 def test_serial_dates_are_read_as_days_and_noted(read):
     days = 45_000 + np.random.default_rng(0).integers(0, 10**6, 200) / 86_400
-    assert "in days" in read(with_times(*days.round(10))).notes[-1]
+    assert "in days" in read(with_times(*days.round(6))).notes[-1]
 
 
 @pytest.mark.parametrize(
