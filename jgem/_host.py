@@ -147,6 +147,24 @@ def count_cores() -> int:
     return cores or 1
 
 
+def compiling_once(work: Callable[..., R]) -> Callable[..., R]:
+    """The same work for many threads, of which only one at a time meets a new shape.
+
+    JAX would otherwise compile the same function in each thread that calls it meanwhile.
+    """
+    lock, seen = threading.Lock(), set()
+
+    def call(*arguments: Any) -> R:
+        shapes = tuple(map(np.shape, jax.tree.leaves(arguments)))
+        with lock:
+            if shapes not in seen:
+                seen.add(shapes)
+                return work(*arguments)
+        return work(*arguments)
+
+    return call
+
+
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map in threads, in order and in full precision. Compiled kernels release the GIL."""
     run = as_the_caller(lambda item: to_numpy(work(item)))

@@ -11,7 +11,11 @@ PACKAGE = Path(jgem.__file__).parent
 LAYERS = [
     {"_events"},
     {"_windows", "_poisson", "_mesh"},
-    {"tgem", "loglinear", "par"},
+    {"_context"},
+    {"_rates"},
+    {"_search"},
+    {"tgem", "loglinear"},
+    {"par"},
     {"_verbs"},
     {"_files", "plot"},
     {"_cli"},

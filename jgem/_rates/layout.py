@@ -12,7 +12,7 @@ from jgem._context.situations import Situations
 from jgem._context.tables import Context, Factors
 from jgem._context.variables import Bins
 from jgem._events.events import Events
-from jgem._host import bucket, is_traced, namespace, on_all_cores, pad
+from jgem._host import bucket, compiling_once, is_traced, namespace, on_all_cores, pad
 from jgem._pytree import Array
 from jgem._windows.timeline import Timeline
 from jgem._windows.walk import Pieces, Route
@@ -58,7 +58,7 @@ class Rule(NamedTuple):
         fields = (windows.parents, UNUSED), (windows.lo, 0), (windows.hi, 0)
         windows = Windows(*(pad(field[:slots], slots, fill) for field, fill in fields))
         used = int(factors.variables.any(axis=-1).sum())
-        tables = bucket(used, 4, base=4) if factors.strides.size else 0
+        tables = bucket(factors.strides.size, 3, base=14) if factors.strides.size else 0
         *tabled, levels = factors
         tabled = [
             np.moveaxis(pad(np.moveaxis(field[:used], 0, -1), tables, 0), -1, 0) for field in tabled
@@ -122,7 +122,7 @@ def each_label(work: Callable[..., Any], timeline: Timeline, rules: Rule, *more:
     """
     if is_traced(timeline, rules, more):
         return jax.lax.map(lambda rule: work(timeline, rule, *more), rules)
-    children = range(len(rules.child))
+    children, work = range(len(rules.child)), compiling_once(work)
     return _stacked(
         on_all_cores(lambda child: work(timeline, rules.of_label(child), *more), children)
     )

@@ -16,7 +16,7 @@ from jgem._context.tables import Context
 from jgem._context.variables import Bins
 from jgem._errors import InputError
 from jgem._events.events import Events, as_events, require_events
-from jgem._host import is_traced, namespace, on_all_cores, pad
+from jgem._host import compiling_once, is_traced, namespace, on_all_cores, pad
 from jgem._model import Role
 from jgem._progress import track
 from jgem._pytree import Array
@@ -164,13 +164,14 @@ def _each(
     """Stack `work(own[label], sample)`, where each sample's memory serves label after label."""
     if is_traced(weights, own):
         return jax.lax.scan(lambda sample, one: work(one, sample)[::-1], memory(), own)[1]
+    work, compiled_memory = compiling_once(work), compiling_once(memory)
     spare: queue.SimpleQueue[Sample] = queue.SimpleQueue()
 
     def run(label: int) -> Any:
         try:
             sample = spare.get_nowait()
         except queue.Empty:
-            sample = memory()
+            sample = compiled_memory()
         result, sample = work(jax.tree.map(lambda leaf: leaf[label], own), sample)
         spare.put(jax.block_until_ready(sample))
         return result

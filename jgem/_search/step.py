@@ -68,7 +68,8 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
     """Draw a sample, fit and prune the proposed windows on it, and propose the next."""
     prices, controls = Prices.of(survey, task, settings), jnp.float32(settings.controls)
     events = count_cases(survey, task.child)
-    thinned = state.thinned & (events > 2 * _FIRST_CASES)
+    is_busy = events > 2 * _FIRST_CASES
+    thinned = state.thinned & is_busy
     limit = jnp.where(thinned, _FIRST_CASES, events)
     cuts, sample = draw(survey, task.child, state.proposal, state.sample, controls, limit)
     fitted, sample, tables = prune(
@@ -87,6 +88,8 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
     gain = jnp.nan_to_num(fitted.losses * fitted.cuts.used).sum()
     surcharges = scorer.surcharge(fitted), jnp.float32(settings.detail) * gain
     settled = moves.max() < prices.window + surcharges[1]
+    # A deep screen is dear, so a busy label has it only while it is thinned.
+    stall = jnp.where(is_busy & ~thinned, 2, 1).astype(jnp.int32)
     # If what was proposed did not survive, the same screen would only propose it again.
     failed = cuts.fresh.any() & ~fitted.cuts.fresh.any() & settled
 
@@ -97,13 +100,13 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
         extras = surcharges, moves, settings.activity, state.steps
         cuts, no_room = add_windows(survey, task, prices, moved, candidates, *extras)
         stalled = ~cuts.fresh.any() & settled
-        return cuts, crowded | no_room, stalls + stalled, stalled & (stalls == 0) & ~thinned
+        return cuts, crowded | no_room, stalls + stall * stalled, stalled & (stalls + stall < 2)
 
-    stalls = jnp.where(failed, state.stalls + 1, 0).astype(jnp.int32)
+    stalls = jnp.where(failed, state.stalls + stall, 0).astype(jnp.int32)
     start = moved._replace(fresh=jnp.zeros_like(moved.fresh)), jnp.bool_(False), stalls, stalls < 2
     proposal, crowded, stalls, _ = jax.lax.while_loop(lambda carry: carry[-1], look, start)
     # The strong windows are found on a part of the events, and the search then goes on with all.
-    stays_thinned = thinned & (stalls == 0) & (2 * state.steps < settings.rounds)
+    stays_thinned = thinned & (stalls < 2) & (2 * state.steps < settings.rounds)
     steps, stalls = state.steps + 1, stalls * ~thinned
     return State(fitted, proposal, tables, sample, steps, stalls, stays_thinned, crowded)
 

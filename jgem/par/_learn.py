@@ -1,12 +1,15 @@
 """Learn a network with nothing to tune."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events, as_events
-from jgem._host import is_traced, traceable
+from jgem._events.events import Events
+from jgem._host import is_traced, pad, traceable
+from jgem._search.options import Options, Request, check_options
+from jgem._search.run import checked
 from jgem._status import Status, raise_unless_ok
 from jgem.par._binning import bin_events
 from jgem.par._counts import Counts, as_counts
@@ -14,6 +17,7 @@ from jgem.par._fit import Fit
 from jgem.par._inputs import as_memory, as_whole
 from jgem.par._model import Model, weight_shape
 from jgem.par._on_counts import log_likelihood
+from jgem.par._onsets import counts_as_events, judge_pairs
 from jgem.par._problem import prepare
 from jgem.par._stabilise import stabilise
 from jgem.par._validate import choose_settings, standard_path
@@ -33,14 +37,15 @@ def learn(
     lags: int = 1,
     covariates: Any = None,
     stable: bool = True,
-    progress: bool = True,
+    **options: Unpack[Options],
 ) -> Fit:
     """Learn which nodes drive which, with unshrunk weights and their standard errors.
 
     Lasso paths on the first three quarters of the bins are scored on the last quarter, to choose
     the penalty, the decay and the clip. The weights that the lasso then keeps on all bins are refit
     without it, and dropped until likelihood-ratio tests expect 1% of the rest to be false.
-    Lastly, any feedback that takes simulations far above the recorded rates is weakened.
+    Any feedback that takes simulations far above the recorded rates is weakened. Lastly, a pair
+    with a weight is an edge if it passes `jgem.learn`'s test for an onset, and otherwise a link.
 
     Args:
         data: Events, or counts in any form that `as_counts` takes.
@@ -50,7 +55,8 @@ def learn(
         lags: How many past bins have weights of their own.
         covariates: [time, covariate] inputs to the log rates, which are always kept.
         stable: If False, keep the maximum-likelihood weights even if simulations run away.
-        progress: Whether to show a progress bar in a terminal or a notebook.
+        **options: Those of `jgem.learn`. `context`, `max_windows` and `settings` apply to the test
+            for edges, and `horizon` also limits the width.
 
     Example:
         >>> from jgem import par
@@ -60,13 +66,14 @@ def learn(
     """
     if is_traced(data, width, decay, clip, covariates):
         raise InputError("learn makes choices from the values: under jit or vmap use fit or path")
+    events = None
     if isinstance(data, Events):
         from jgem.par._width import choose_width
 
-        data = as_events(data)
-        if not len(data) or data.duration <= 0:
-            raise InputError("there is nothing to learn from: no events, or no observed time")
-        data, width = bin_events(data, choose_width(data) if width is None else width), None
+        events, request = checked(data, options)
+        if width is None:
+            width = min(choose_width(events), request.horizon or np.inf)
+        data, width = bin_events(events, width), None
     counts = as_counts(data, width=1 if width is None else width, covariates=covariates)
     raise_unless_ok(counts.status)
     if np.count_nonzero(counts.scored) < _LEAST_BINS:
@@ -76,19 +83,35 @@ def learn(
         )
     as_memory(decay or 0, clip)
     decay, clip = (None if value is None else float(value) for value in (decay, clip))
-    return _learn(counts, decay, clip, as_whole(lags, "lags"), stable, progress)
+    lags = as_whole(lags, "lags")
+    if events is None:
+        events = counts_as_events(counts)
+        request = check_options(events, options)
+    fit = _learn(counts, decay, clip, lags, stable, request)
+    roles, p_values = judge_pairs(events, request, options)
+    return replace(fit, model=replace(fit.model, roles=roles, p_values=p_values))
 
 
 def _learn(
-    counts: Counts, decay: float | None, clip: float | None, lags: int, stable: bool, progress: bool
+    counts: Counts,
+    decay: float | None,
+    clip: float | None,
+    lags: int,
+    stable: bool,
+    request: Request,
 ) -> Fit:
     from jgem.par._prune import FALSE_DISCOVERIES, prune  # which imports optax and SciPy
 
+    progress = request.progress
     choice, padded = choose_settings(counts, decay, clip, lags, progress), counts.for_kernel()
     settings = np.float64(choice.decay), np.float64(choice.clip)
     _, path = standard_path(padded, *settings, lags, min(choice.penalty, _SCREENING))
     design, responses = prepare(padded, *settings, lags, np.dtype(np.float64))
-    pruned = prune(design, padded, path.weights[-1], progress)
+    allowed, required = (
+        pad(mask.repeat(lags, axis=1), path.weights.shape[-1], True)
+        for mask in (request.allowed, request.required)
+    )
+    pruned = prune(design, padded, path.weights[-1] * allowed, required, progress)
     status = np.int32(Status.OK if pruned.converged else Status.MAX_ITERATIONS)
     raise_unless_ok(status)
     nodes = counts.shape[1]
@@ -111,7 +134,7 @@ def _learn(
     model = stabilise(fitted, padded, design, responses, progress) if stable else fitted
     kept, candidates = map(np.count_nonzero, (model.weights, of_parents(path.weights[-1])))
     notes = [
-        f"{kept:,} of {candidates:,} candidate weights kept, "
+        f"{kept:,} of {candidates:,} candidate weights predict, "
         f"at a false discovery rate of {FALSE_DISCOVERIES:.0%}"
     ]
     if weakened := np.count_nonzero(model.weights != fitted.weights):

@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._host import bucket, is_traced, namespace, pad, traceable
-from jgem._model import QUANTILE, Edge, RatePath
+from jgem._model import QUANTILE, Edge, Link, RatePath, Role, links_among
 from jgem._pytree import Array, pytree, static
 from jgem._windows.arrivals import end_parts
 from jgem.par import _sweep
@@ -45,6 +45,8 @@ class Model:
         width: The length of a bin in the user's unit.
         errors: The weights' standard errors, 0 off the graph; None unless `learn` made the model.
         evidence: The log-likelihood lost without each weight; None likewise.
+        roles: Each pair's `Role`, if it has a weight; None likewise, and all are then edges.
+        p_values: Each pair's p-value as an edge; None likewise.
         labels: The sorted node names.
         lags: The number of lags.
         dated: Whether the unit is the second, because the events had dates.
@@ -58,6 +60,8 @@ class Model:
     width: Float[Array, ""]
     errors: Float[Array, "child parent *lag"] | None = None
     evidence: Float[Array, "child parent *lag"] | None = None
+    roles: Int[Array, "child parent"] | None = None
+    p_values: Float[Array, "child parent"] | None = None
     labels: tuple[Label, ...] = static(default=())
     lags: int = static(default=1)
     dated: bool = static(default=False)
@@ -77,7 +81,15 @@ class Model:
         return Dynamics(*(namespace(field).asarray(field, dtype) for field in fields))
 
     def edges(self) -> list[Edge]:
-        """An edge for each pair with a weight. `effect` is that of one event on the next bin."""
+        """The edges, in no order. `effect` is that of one event on the next bin."""
+        return self.influences(Role.EDGE)
+
+    def links(self) -> list[Link]:
+        """The pairs that go together with no direction shown, in no order."""
+        return links_among(self.influences(Role.LINK))
+
+    def influences(self, role: Role) -> list[Edge]:
+        """What each parent does to each child, for the pairs that have a weight and this role."""
         weights, width, decay = self.dynamics().weights, float(self.width), float(self.decay)
         weights = np.reshape(self.weights, weights.shape)
         tail = math.ceil(math.log(_FADED) / math.log(decay)) if decay else 1
@@ -95,11 +107,12 @@ class Model:
                 evidence, lag = float(np.sum(each)), int(np.argmax(each))
             interval = intervals[lag] if intervals else None
             names, effect = (self.labels[parent], self.labels[child]), float(effects[lag])
-            return Edge(
-                *names, windows, effect, interval, evidence, (*effects.tolist(),), intervals
-            )
+            p_value = None if self.p_values is None else float(self.p_values[child, parent])
+            sizes = tuple(effects.tolist())
+            return Edge(*names, windows, effect, interval, evidence, sizes, intervals, p_value)
 
-        return [edge(*pair) for pair in np.argwhere(weights.any(axis=2)).tolist()]
+        roles = Role.EDGE if self.roles is None else np.asarray(self.roles)
+        return [edge(*pair) for pair in np.argwhere(weights.any(axis=2) & (roles == role)).tolist()]
 
     @traceable
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:

@@ -32,17 +32,20 @@ class Pruned(NamedTuple):
 
 
 def prune(
-    design: SharedDesign, counts: Counts, weights: Float[np.ndarray, "node feature"], progress: bool
+    design: SharedDesign,
+    counts: Counts,
+    weights: Float[np.ndarray, "node feature"],
+    required: Bool[np.ndarray, "node feature"],
+    progress: bool,
 ) -> Pruned:
-    """Refit without a penalty and drop the weakest weights, until all that are left pass a test."""
+    """Refit without a penalty and drop the weakest weights, until all but the required pass a test."""
     nodes, width = weights.shape
     past, variance = width - counts.covariates.shape[1], np.asarray(design.variance)
-    testable = np.arange(width) < past
-    priors = _PRIOR * np.where(testable, 1, variance)
+    priors, testable = _PRIOR * np.where(np.arange(width) < past, 1, variance), ~required
     sizes = np.where(testable, np.abs(weights) * np.sqrt(variance), np.inf)
     ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)
     room = width - past + int(np.asarray(design.duration)) // _BINS_A_WEIGHT
-    kept = (weights != 0) & (ranks < room)
+    kept = ((weights != 0) | required & (variance > 0) & counts.active[:, None]) & (ranks < room)
     least_slots = max(min(kept.sum(axis=1).max(), _SMALL // len(counts)), 8)
     fits: dict[int, Refit] = {}
 
