@@ -160,6 +160,14 @@ class Situations(NamedTuple):
         orders = dial.order(trail(codes), ticks, *earlier, trail(waits)).T.astype(jnp.int16)
         return Situations(*clocks, Locator.of(ticks[1:], events.ends[-1]), orders)
 
+    def workload(self, needs: Bool[Array, "variable"]) -> tuple[Array, Array]:
+        """About how often the situation changes after each event, and by the clocks in all."""
+        dial, sequences = self.dial, (self.ends > self.floors).sum()
+        turns = needs[Variable.STAGE] * sequences * float(dial.stages.size)
+        turns += needs[Variable.WEEKDAY : Variable.AGE].any() * self.ends[-1] / dial.slot_length
+        after_events = needs[Variable.AGE :].any() + needs[Variable.AGE] * (dial.lags.size / 2)
+        return after_events.astype(jnp.float32), turns.astype(jnp.float32)
+
     def after(
         self, needs: Bool[Array, "variable"], now: Int[Array, "time"], sequence: Int[Array, "time"]
     ) -> tuple[Int[Array, "variable time"], Int[Array, "time"]]:

@@ -19,6 +19,9 @@ from jgem._windows.walk import Pieces, Route
 from jgem._windows.windows import UNUSED, Windows
 
 
+_SMALL = 2**15  # events
+
+
 class Response(Protocol):
     """How windows make a rate: a pytree for one label, or for all along a leading axis."""
 
@@ -54,7 +57,7 @@ class Rule(NamedTuple):
     def of_label(self, child: int) -> "Rule":
         """One label's, on the host, cut to one of a few sizes."""
         _, windows, response, factors = jax.tree.map(lambda leaf: np.asarray(leaf)[child], self)
-        slots = bucket(int(np.flatnonzero(windows.parents != UNUSED).max(initial=0)) + 1, 8, base=4)
+        slots = bucket(int(np.flatnonzero(windows.parents != UNUSED).max(initial=0)) + 1, 7, base=3)
         fields = (windows.parents, UNUSED), (windows.lo, 0), (windows.hi, 0)
         windows = Windows(*(pad(field[:slots], slots, fill) for field, fill in fields))
         used = int(factors.variables.any(axis=-1).sum())
@@ -70,10 +73,14 @@ def standardised(events: Events) -> Events:
     """The same log without names, and if concrete padded, so that similar logs compile once."""
     count = width = len(events.checked().labels)
     if not is_traced(events):
-        width = bucket(count + 1, 8, base=4 if count < 32 else 2) - 1
-        width = min(width, 23) if count < 24 else width
-        room = bucket(len(events), 2**15, base=4 if len(events) <= 2**19 else 2)
-        events = events.padded(room, bucket(events.ends.size, 1024, base=8))
+        width = bucket(count + 1, 24, base=2) - 1
+        room = bucket(len(events), _SMALL, base=4 if len(events) <= 2**19 else 2)
+        if room <= 4 * _SMALL and jax.dtypes.canonicalize_dtype(np.int64) == np.int64:
+            # Compiling takes longer than such a log does, so both widths of tick share it.
+            fields = ("ticks", "starts", "ends", "leads", "step")
+            wide: dict[str, Any] = {name: getattr(events, name).astype(np.int64) for name in fields}
+            events = dataclasses.replace(events, **wide, wide=True)
+        events = events.padded(room, bucket(events.ends.size, 2048, base=8))
     codes = namespace(events).where(events.codes < count, events.codes, width).astype(np.int32)
     plain = {"sequences": (), "notes": (), "dated": False, "zoned": False}
     return dataclasses.replace(events, codes=codes, labels=tuple(range(width)), **plain)
@@ -107,7 +114,7 @@ def lay_out(
     parents = namespace(windows).where(
         windows.parents == labels, timeline.any_label, windows.parents
     )
-    windows = Windows(parents, events.to_ticks(windows.lo), events.to_ticks(windows.hi))
+    windows = Windows(parents, plain.to_ticks(windows.lo), plain.to_ticks(windows.hi))
     real = np.dtype(jax.dtypes.canonicalize_dtype(float))
     response, factors = jax.tree.map(
         lambda leaf: leaf.astype(real) if leaf.dtype.kind == "f" else leaf, (response, factors)

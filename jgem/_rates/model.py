@@ -89,10 +89,11 @@ class WindowModel:
     ) -> Float[Array, "time label"]:
         """The rates that events would see at the given times."""
         xp, count = namespace(self, events, sequence, elapsed), len(elapsed)
-        now = (xp.take(events.starts, sequence) + elapsed - 1).astype(events.ticks.dtype)
+        timeline, rules = self.laid_out(events)
+        now = (xp.take(events.starts, sequence) + elapsed - 1).astype(timeline.last.dtype)
         size = count if xp is not np else bucket(count, 256, base=4)
         times = pad(now, size, 0), pad(xp.asarray(sequence, np.int32), size, 0)
-        return each_label(likelihood.rates_at, *self.laid_out(events), *times).T[:count]
+        return each_label(likelihood.rates_at, timeline, rules, *times).T[:count]
 
     def simulate(
         self, key: Array, duration: float, max_events: int, history: Events | None = None

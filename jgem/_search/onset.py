@@ -45,9 +45,10 @@ _TWIN_BINS, _TWIN_EVENTS = 2**14, 8
 
 
 class Onsets(NamedTuple):
-    """For each window, its parent's clearest onset in standard errors, and the windows tried."""
+    """For each window: its parent's clearest onset and clearest excess, and the windows tried."""
 
-    scores: Float[Array, "window"]
+    scores: Float[Array, "window"]  # in standard errors
+    excesses: Float[Array, "window"]  # likewise, given the context alone
     tries: Int[Array, "window"]
 
 
@@ -78,22 +79,22 @@ def measure_onsets(
             return (weights > 0).any().astype(jnp.float32) - (weights < 0).any()
 
         def unconvinced(state: tuple[Array, Array]) -> Array:
-            return (state[0] < 2 * sizes[first] - 1) & (state[1] < _CONVINCED)
+            return (state[0] < 2 * sizes[first] - 1) & (state[1][0] < _CONVINCED)
 
-        _, score = lax.while_loop(unconvinced, test_window, (jnp.int32(0), jnp.float32(-jnp.inf)))
-        return sample, jnp.where(kin, score, carry[1])
+        _, score = lax.while_loop(unconvinced, test_window, (jnp.int32(0), carry[1][:, first]))
+        return sample, jnp.where(kin[None], score[:, None], carry[1])
 
     tested = cuts.opens & (cuts.parents != survey.timeline.any_label)
     firsts, effects = slots[jnp.argsort(~tested, stable=True)], cuts.weights
-    start = sample, jnp.full(slots.size, -jnp.inf, jnp.float32)
+    start = sample, jnp.full((2, slots.size), -jnp.inf, jnp.float32)
     sample, scores = lax.fori_loop(jnp.int32(0), tested.sum(dtype=jnp.int32), test_parent, start)
-    return Onsets(scores, 2 * sizes - 1), sample
+    return Onsets(*scores, 2 * sizes - 1), sample
 
 
 def _onset(
     survey: Survey, sample: Sample, child: Array, parent: Array, lo: Array, hi: Array, sign: Array
-) -> Float[Array, ""]:
-    """One window's score. The sample's drive must leave the parent out."""
+) -> Float[Array, "2"]:
+    """One window's onset and excess. The sample's drive must leave the parent out."""
     timeline, grain, width = survey.timeline, survey.grain, hi - lo
     is_own = parent == child
     half, quarter = width // 2 // grain * grain, jnp.maximum(width // 4 // grain, 1) * grain
@@ -157,7 +158,8 @@ def _onset(
     totals = sample.fold(add_weights, jnp.zeros((2, 2), jnp.float32))
     # A tile that has not been looked at is NaN, and no comparison with it is passed.
     unseen = jnp.full((uppers.size, 2, _BLOCKS), jnp.nan, jnp.float32)
-    return lax.while_loop(undecided, look, (jnp.int32(0), unseen, jnp.float32(-jnp.inf)))[2]
+    _, tiles, onset = lax.while_loop(undecided, look, (jnp.int32(0), unseen, jnp.float32(-jnp.inf)))
+    return jnp.stack([onset, _standardised(sign * tiles[_WINDOW, 0])])
 
 
 def _weights(sample: Sample, chunk: Array) -> Float[Array, "point 2"]:

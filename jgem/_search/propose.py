@@ -126,7 +126,7 @@ def add_windows(
     surplus = jnp.where((sizes > 0) & task.allowed[:, None, None], surplus, -jnp.inf)
     surplus = surplus.reshape(parents, -1)
     # Overall activity would stand in for a few true parents, so it must far outdo each of them.
-    singly = surplus[:-1].max()
+    singly = jnp.maximum(surplus[:-1].max(), prices.window)
     surplus = surplus.at[-1].set(jnp.where(surplus[-1] > dominance * singly, surplus[-1], -jnp.inf))
     owed = task.required & ~known
     best, chosen = lax.top_k(jnp.where(owed, jnp.inf, surplus.max(axis=1)), min(_AT_ONCE, parents))

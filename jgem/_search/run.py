@@ -32,6 +32,7 @@ from jgem._search.verdicts import p_values, pair_roles
 from jgem._status import Status, raise_unless_ok
 from jgem._windows.windows import UNUSED, Windows
 
+_TOGETHER = 2.0  # standard errors of excess that a link must show by itself
 _LEAST_FOR_ACTIVITY = 5  # labels; with fewer, "any label" is little more than one of them
 
 
@@ -71,7 +72,7 @@ class Found(NamedTuple):
         """Each window's parent's role and p-value, given its evidence in nats."""
         request, parents, xp = self.request, self.windows.parents, namespace(self.windows, evidence)
         labels, slots = parents.shape
-        scores, tries = (field[:, :slots] for field in self.outcomes.onsets)
+        scores, excesses, tries = (field[:, :slots] for field in self.outcomes.onsets)
         price = (self.hurdles**2 / 2)[:, None]
         by_window = p_values(scores, tries, evidence, price, xp.asarray(self.survey.octaves))
         is_label = (parents != UNUSED) & (parents < labels)
@@ -84,7 +85,10 @@ class Found(NamedTuple):
         roles = pad(
             pair_roles(by_pair[:, :labels], *masks, request.fdr), labels + 1, int(Role.CONTEXT)
         )
-        return roles[children, columns].astype(np.int8), xp.where(is_label, by_window, 1)
+        roles = roles[children, columns]
+        # A window that only corrects other windows is no sign that two labels go together.
+        roles = xp.where((roles == Role.LINK) & (excesses < _TOGETHER), int(Role.CONTEXT), roles)
+        return roles.astype(np.int8), xp.where(is_label, by_window, 1)
 
 
 def checked(events: Events, options: Options) -> tuple[Events, Request]:

@@ -56,7 +56,7 @@ class Survey(NamedTuple):
 
 def survey_log(events: Events, plain: Events, horizon: Float[Array, ""]) -> tuple[Survey, Bins]:
     """Index a log, given also as `standardised` leaves it. A `horizon` of 0 is chosen from it."""
-    xp, dtype, bins = namespace(events, horizon), events.ticks.dtype, choose_bins(events)
+    xp, dtype, bins = namespace(events, horizon), plain.ticks.dtype, choose_bins(events)
     timeline = with_situations(index_log(plain), plain, bins, reads_order=False)
     grain, gaps = xp.maximum(events.step, 1).astype(dtype), gap_quantiles(events)
     scales = xp.maximum(gaps[(_SCALES * gaps.size).astype(int)] // grain, 1) * grain
@@ -73,7 +73,7 @@ def survey_log(events: Events, plain: Events, horizon: Float[Array, ""]) -> tupl
         kinds=xp.take(bins.kinds.astype(np.int8), plain.codes, mode="clip"),
         cases=cases,
         firsts=firsts,
-        marks=pad(marks, plain.ends.size, 0),
+        marks=pad(marks.astype(dtype), plain.ends.size, 0),
         grain=grain,
         horizon=horizon,
         octaves=xp.maximum(xp.log2(horizon / scales[0]), 2).astype(np.float32),

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 LANES = 512
 BLOCKS = 64  # of neighbouring lanes, which are nearly independent stretches of the log
-_BY_TIME = 128  # of the lanes' starts are evenly spaced in time, and the others among the events
+_PROBES = 8  # for each lane
 
 
 class Route(NamedTuple):
@@ -74,13 +74,34 @@ def cursors_at(timeline: Timeline, windows: Windows, now: Array, sequences: Arra
 
 def begin(timeline: Timeline, route: Route) -> Walk:
     """Lanes that share the work about evenly."""
-    index, last, by_events = timeline.index, timeline.last, LANES - _BY_TIME
-    shares = jnp.arange(by_events, dtype=jnp.float32) / by_events
-    places = index.guards[-1] + 1 + (shares * index.sizes[-1]).astype(jnp.int32)
-    evenly = jnp.arange(_BY_TIME, dtype=last.dtype) * (last // _BY_TIME)
-    now = jnp.sort(jnp.concatenate([evenly, jnp.minimum(take(index.by_label, places), last)]))
+    index, last, windows = timeline.index, timeline.last, route.windows
+    # Pieces end where events cross windows' ends, or the context's, and at turns of its clocks.
+    parents = jnp.append(jnp.maximum(windows.parents, 0), timeline.any_label).astype(jnp.int32)
+    lags, sizes = jnp.append(windows.hi, 0), take(index.sizes, parents).astype(jnp.float32)
+    cuts, turns = jnp.float32(0.1), timeline.sequences.size.astype(jnp.float32) + 1
+    if timeline.situations is not None:
+        cuts, turns = (
+            a + b
+            for a, b in zip((cuts, turns), timeline.situations.workload(route.needs), strict=True)
+        )
+    work = jnp.append(sizes * jnp.append(2 * (windows.parents != UNUSED), cuts), turns)
+    bounds = jnp.cumsum(work.astype(jnp.float32))
+    # The lanes begin at quantiles of an even sample of all those moments.
+    probes = (jnp.arange(LANES * _PROBES, dtype=jnp.float32) + 0.5) / (LANES * _PROBES) * bounds[-1]
+    source = (probes[:, None] >= bounds[None, :-1]).sum(axis=1, dtype=jnp.int32)
+    shares = (1 - (take(bounds, source) - probes) / take(work, source)).clip(0, 0.999999)
+    places = (
+        take(index.guards, take(parents, source))
+        + 1
+        + (shares * take(sizes, source)).astype(jnp.int32)
+    )
+    crossings = take(index.by_label, places) + take(lags, source) * (
+        jnp.arange(probes.size) % 2 == 1
+    )
+    moments = jnp.where(source == parents.size, (shares * last).astype(last.dtype), crossings)
+    now = jnp.sort(moments.clip(0, last))[::_PROBES].at[0].set(0)
     sequences = timeline.sequences.containing(now)
-    cursors = cursors_at(timeline, route.windows, now, sequences)
+    cursors = cursors_at(timeline, windows, now, sequences)
     return Walk(now, jnp.append(now[1:], last), sequences, cursors, index.slots(now, route.child))
 
 

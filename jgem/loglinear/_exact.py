@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float
 
-from jgem._host import pad
+from jgem._host import namespace, pad, to_numpy
 from jgem._poisson.penalty import Penalty
 from jgem._poisson.quadratic import minimise_quadratic
 from jgem._pytree import Array
 from jgem._rates.layout import Rule
 from jgem._rates.likelihood import terms
-from jgem._rates.newton import damped, maximise, newton_step
+from jgem._rates.newton import Ascent, damped, maximise, newton_step
 from jgem._windows.timeline import Timeline
 from jgem._windows.walk import BLOCKS, LANES, Pieces, fold_pieces
 from jgem._windows.windows import UNUSED
@@ -79,7 +80,6 @@ class _Sums(NamedTuple):
     highest: Float[Array, "lane"]
 
 
-@functools.partial(jax.jit, static_argnames="sparsity")
 def fit_exactly(
     timeline: Timeline,
     rule: Rule,
@@ -90,10 +90,47 @@ def fit_exactly(
     *,
     sparsity: str | None = None,
 ) -> Exact:
-    """Climb from the rule's parameters, until a step would gain less than `enough` nats.
+    """Climb from the rule's parameters, until a step would gain less than `enough` nats each.
 
     `sparsity` is "lasso", "group" or None, for a penalty of that `strength` beside the `ridge`.
     """
+    end, penalty, converged = _climb(timeline, rule, tick, ridge, enough, strength, sparsity)
+    # What follows is small, and on the host not worth compiling.
+    xp = namespace(end)
+    end, parents = (
+        (end, rule.windows.parents) if xp is not np else to_numpy((end, rule.windows.parents))
+    )
+    sums, weights, used = end.extras, end.point[1:], parents != UNUSED
+    free = xp.pad(used & (weights != 0), (1, 0), constant_values=True)
+    information = sums.information + xp.diag(xp.pad(used * ridge, (1, 0))).astype(weights.dtype)
+    covariance = _inverse_on(free, information)
+    by_block = sums.slopes.reshape(free.size, BLOCKS, -1).sum(axis=-1)
+    spread = ((covariance[..., None] * by_block[None]).sum(axis=1) ** 2).sum(axis=1)
+    kin = (parents[:, None] == parents[None]) & free[None, 1:]
+    return Exact(
+        bias=end.point[0],
+        weights=weights,
+        log_likelihood=sums.terms.sum(),
+        penalty=penalty,
+        covariance=covariance[1:, 1:],
+        dispersions=xp.maximum(spread / xp.maximum(xp.diagonal(covariance), 1e-30), 1)[1:],
+        evidence=_evidence(sums, weights, information, covariance, kin),
+        highest=sums.highest.max(),
+        converged=converged,
+    )
+
+
+@functools.partial(jax.jit, static_argnums=6)
+def _climb(
+    timeline: Timeline,
+    rule: Rule,
+    tick: Array,
+    ridge: Array,
+    enough: Array,
+    strength: Array,
+    sparsity: str | None,
+) -> tuple[Ascent, Float[Array, ""], Bool[Array, ""]]:
+    """The end of the ascent, the penalty there, and whether it is the top."""
     parents, response = rule.windows.parents, rule.response
     used, real = parents != UNUSED, response.weights.dtype
     kin = (parents[:, None] == parents[None]) & used[None]
@@ -122,25 +159,12 @@ def fit_exactly(
         return value - sparse.value(point), step, promise - sparse.change(point, point + step), sums
 
     # No gain can be seen below the rounding of a sum over all the events.
-    enough = jnp.maximum(enough, 8 * jnp.finfo(real).eps * timeline.index.sizes[rule.child])
-    end = maximise(evaluate, jnp.append(response.bias, response.weights), enough, _MOST_PASSES)
-    sums, weights = end.extras, end.point[1:]
-    free = jnp.pad(used & (weights != 0), (1, 0), constant_values=True)
-    information = sums.information + jnp.diag(priors)
-    covariance = _inverse_on(free, information)
-    by_block = sums.slopes.reshape(free.size, BLOCKS, -1).sum(axis=-1)
-    spread = (jnp.dot(covariance, by_block, precision="highest") ** 2).sum(axis=1)
-    return Exact(
-        bias=end.point[0],
-        weights=weights,
-        log_likelihood=sums.terms.sum(),
-        penalty=(priors * end.point**2).sum() / 2 + sparse.value(end.point),
-        covariance=covariance[1:, 1:],
-        dispersions=jnp.maximum(spread / jnp.maximum(jnp.diagonal(covariance), 1e-30), 1)[1:],
-        evidence=_evidence(sums, weights, information, covariance, kin & free[None, 1:]),
-        highest=sums.highest.max(),
-        converged=end.promise <= enough,
+    enough = jnp.maximum(
+        enough * (1 + used.sum()), 8 * jnp.finfo(real).eps * timeline.index.sizes[rule.child]
     )
+    end = maximise(evaluate, jnp.append(response.bias, response.weights), enough, _MOST_PASSES)
+    penalty = (priors * end.point**2).sum() / 2 + sparse.value(end.point)
+    return end, penalty, end.promise <= enough
 
 
 def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: Array) -> _Sums:
@@ -154,14 +178,13 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
         logs = jnp.where(real, point[0] + drive + factors.at(pieces.situations) + level, 0)
         events = pieces.events.astype(logs.dtype)
         expected = jnp.exp(logs) * pieces.lengths.astype(logs.dtype) * tick
-        added, others = (
-            shares[:, None, :, None] * (~kin)[None, ..., None] * values[None, None]
-        ).sum(2)
+        parts = shares[..., None] * values[None]
+        added, others = jnp.matmul((~kin).astype(logs.dtype), parts, precision="highest")
         change = jnp.where(real[None], jnp.log1p(added) + others - drive[None], 0)
         return _Sums(
             sums.terms + terms(pieces, logs, tick),
             sums.slopes + slopes * (events - expected)[None],
-            sums.information + ((slopes * expected[None])[:, None] * slopes[None]).sum(axis=-1),
+            sums.information + jnp.dot(slopes * expected[None], slopes.T, precision="highest"),
             sums.events + events,
             sums.without + jnp.stack([change * events[None], jnp.exp(change) * expected[None]]),
             jnp.maximum(sums.highest, jnp.where(real, logs - level, -jnp.inf)),
@@ -175,32 +198,35 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
     return fold_pieces(timeline, rule.route, add, start)
 
 
-def _inverse_on(free: Array, matrix: Array) -> Float[Array, "n n"]:
+def _inverse_on(free: Bool[Array, "*batch n"], matrix: Float[Array, "n n"]) -> Array:
     """The inverse of the free rows and columns, and zero elsewhere."""
-    both, identity = free[:, None] & free[None], jnp.eye(free.size, dtype=matrix.dtype)
+    xp, both = namespace(free, matrix), free[..., :, None] & free[..., None, :]
+    identity = xp.eye(len(matrix), dtype=matrix.dtype)
     # Two windows that always agree, or one that never holds an event, get a wide interval.
-    jitter = 1e-6 + 16 * jnp.finfo(matrix.dtype).eps * matrix
-    factor = jax.scipy.linalg.cho_factor(jnp.where(both, matrix + identity * jitter, identity))
-    return jax.scipy.linalg.cho_solve(factor, identity) * both
+    matrix = matrix + identity * (1e-12 + 16 * xp.finfo(matrix.dtype).eps * matrix)
+    return (
+        xp.linalg.inv(
+            xp.where(both, *(xp.broadcast_to(one, both.shape) for one in (matrix, identity)))
+        )
+        * both
+    )
 
 
 def _evidence(
     sums: _Sums, weights: Array, information: Array, covariance: Array, kin: Array
-) -> Array:
+) -> Float[Array, "window"]:
     """The exact loss if only the bias is refitted, less the share that other weights would regain.
 
     That share is the one by which the parent's Wald statistic shrinks when they are free.
     """
-    events, (changes, expected) = sums.events.sum(), sums.without.sum(axis=-1)
+    xp, events, (changes, expected) = namespace(sums), sums.events.sum(), sums.without.sum(axis=-1)
     fitted = events - sums.slopes[0].sum()
-    lost = events * jnp.log(jnp.maximum(expected, 1e-30) / jnp.maximum(fitted, 1e-30)) - changes
-    given_bias = (
-        information[1:, 1:] - jnp.outer(information[0, 1:], information[0, 1:]) / information[0, 0]
+    lost = events * xp.log(xp.maximum(expected, 1e-30) / xp.maximum(fitted, 1e-30)) - changes
+    with_bias = xp.outer(information[0, 1:], information[0, 1:]) / xp.maximum(
+        information[0, 0], 1e-30
     )
-
-    def share(own: Array) -> Array:
-        squares = jnp.outer(weights * own, weights * own)
-        free = (squares * _inverse_on(own, covariance[1:, 1:] * 1e6) * 1e6).sum()
-        return jnp.clip(free / jnp.maximum((squares * given_bias).sum(), 1e-30), 0, 1)
-
-    return jnp.nan_to_num(jnp.maximum(lost, 0) * jax.lax.map(share, kin))
+    own = weights[None] * kin
+    squares = own[:, :, None] * own[:, None, :]
+    free = (squares * _inverse_on(kin, covariance[1:, 1:])).sum(axis=(1, 2))
+    held = (squares * (information[1:, 1:] - with_bias)[None]).sum(axis=(1, 2))
+    return xp.nan_to_num(xp.maximum(lost, 0) * xp.clip(free / xp.maximum(held, 1e-30), 0, 1))

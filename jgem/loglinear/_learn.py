@@ -17,7 +17,7 @@ from jgem.loglinear._scorer import RIDGE, Weights
 from jgem.loglinear._structure import NO_CLIP, Structure
 
 _SLOTS = (63, 255)  # for a label's windows; the second only if the first runs out
-_ENOUGH = 0.02  # nats left to gain, which is a fifth of a standard error
+_ENOUGH = 0.01  # nats left to gain for each weight, which is a seventh of a standard error
 
 
 @traceable

@@ -11,7 +11,6 @@ from jgem._pytree import Array
 from jgem._rates.newton import maximise, newton_step
 from jgem._search.sample import Sample, log_likelihood
 from jgem._search.scorer import Fitted, in_fewest_slots
-from jgem._windows.loop import get
 from jgem.loglinear._response import coefficients, linearise
 
 RIDGE = 0.02  # a normal prior on each weight, which keeps it finite if the child never follows
@@ -57,40 +56,38 @@ class Weights:
         return jnp.float32(0)
 
     def fit(self, guess: Fitted, sample: Sample, target: Array) -> Fitted:
-        return in_fewest_slots(guess.cuts, lambda slots: self._fit(guess, sample, target, slots))
-
-    def _fit(self, guess: Fitted, sample: Sample, target: Array, slots: int) -> Fitted:
-        cuts, (bias, additive) = guess.cuts.first(slots), guess.parameters
+        cuts, (bias, additive) = guess.cuts, guess.parameters
         priors = jnp.pad(jnp.where(cuts.used, RIDGE, 1), (1, 0), constant_values=1e-3)
         priors = priors.astype(jnp.float32)
 
-        def evaluate(point: Array) -> tuple[Array, Array, Array, Array]:
+        def sum_points(point: Array, slots: int) -> tuple[Array, Array]:
+            """The log-likelihood, and the gradient above the information."""
+            first = cuts.first(slots)
+
             def add(chunk: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-                counts = sample.window_counts(chunk, cuts) * cuts.used[:, None]
-                values = self.values(guess.parameters, cuts.counting[:, None], counts)
-                drive, slopes = linearise(point[1:], additive, values)
+                counts = sample.window_counts(chunk, first) * first.used[:, None]
+                values = self.values(guess.parameters, first.counting[:, None], counts)
+                drive, slopes = linearise(point[1 : slots + 1], additive, values)
                 is_case, log_odds = sample.is_case(chunk), sample.offset(chunk) + point[0] + drive
                 chance = jax.nn.sigmoid(log_odds)
-                # One product gives both the information and, in its last row, the gradient.
-                left = jnp.vstack([slopes * (chance * (1 - chance))[None], is_case - chance])
+                left = jnp.vstack([is_case - chance, slopes * (chance * (1 - chance))[None]])
                 moments = (left[:, None] * slopes[None]).sum(axis=-1)
                 return sums[0] + log_likelihood(is_case, log_odds), sums[1] + moments
 
-            start = 0 * get(sample.drive, 0), jnp.zeros((slots + 2, slots + 1), jnp.float32)
+            start = 0 * sample.drive[0], jnp.zeros((slots + 2, slots + 1), jnp.float32)
             terms, moments = sample.fold(add, start)
+            return terms, jnp.pad(moments, (0, point.size - slots - 1))
+
+        def evaluate(point: Array) -> tuple[Array, Array, Array, Array]:
+            terms, moments = in_fewest_slots(cuts, lambda slots: sum_points(point, slots))
             value = terms.sum() - (priors * point**2).sum() / 2
-            information = moments[:-1] + jnp.diag(priors)
-            return value, *newton_step(information, moments[-1] - priors * point), information
+            information = moments[1:] + jnp.diag(priors)
+            return value, *newton_step(information, moments[0] - priors * point), information
 
         end = maximise(evaluate, jnp.append(bias, cuts.weights), _ENOUGH, _MOST_PASSES, target)
-        spare = (0, guess.cuts.parents.size - slots)
         losses = _wald_losses(end.point[1:], end.extras, cuts.closes)
-        return Fitted(
-            guess.cuts._replace(weights=jnp.pad(end.point[1:], spare)),
-            Parameters(end.point[0], additive),
-            end.value,
-            jnp.pad(losses, spare),
-        )
+        parameters = Parameters(end.point[0], additive)
+        return Fitted(cuts._replace(weights=end.point[1:]), parameters, end.value, losses)
 
 
 def _wald_losses(weights: Array, information: Array, closes: Array) -> Float[Array, "window"]:

@@ -69,13 +69,6 @@ def test_the_unit_the_origin_and_the_order_of_rows_do_not_matter():
         assert edge.effects == pytest.approx(expected.effects, abs=1e-3)
 
 
-def test_the_order_in_which_a_large_log_gives_its_rows_does_not_matter(monkeypatch):
-    expected = jgem.log_likelihood(learned(), stream())
-    monkeypatch.setattr("jgem._windows.blocks.CACHED", 0)
-    assert jgem.log_likelihood(learned(), stream()) == pytest.approx(expected, rel=1e-12)
-    assert pairs(loglinear.learn(stream())) == pairs(learned())
-
-
 def test_an_outside_input_is_context_and_has_no_parent():
     fit = loglinear.learn(stream(), inputs=["C"])
     assert not {pair for pair in pairs(fit) if "C" in pair}

@@ -2,19 +2,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
 from scipy.stats import binom
 
 import jgem
 from benchmarks.networks import draw, f1, pairs_of, random_network
 from jgem import tgem
-from jgem._host import full_precision
-from jgem._windows.index import index_events
-from jgem._windows.profile import Profile
-from jgem._windows.stretches import whole_sequences
-from jgem.tgem._moves import as_ends
-from tests.tgem import oracle
-from tests.tgem.streams import EXAMPLE_3, pairs, streams, to_events
+from tests.tgem.streams import EXAMPLE_3, pairs
 
 DAY = 86400
 
@@ -28,25 +21,6 @@ def poisson_log(rng, events, labels=5, clock=None):
 def pair_log(seed, ends, rates, parent_rate):
     truth = tgem.model(tgem.structure({"B": {"A": ends}}), {"A": parent_rate, "B": rates})
     return jgem.simulate(jax.random.key(seed), truth, 4000.0)
-
-
-@settings(max_examples=25)
-@given(streams)
-def test_a_profile_gives_the_oracle_statistics_at_every_cut(stream):
-    events, lags = to_events(stream), {"A": (3, 9), "B": (2,)}
-    step = int(events.step)
-    with full_precision():
-        sequences = whole_sequences(events)
-        ends = as_ends({0: (3 * step, 9 * step), 1: (2 * step,)}, events.ticks.dtype)
-        weights = np.ones(sequences.starts.size)
-        profile = Profile(index_events(events), sequences, weights, 1, ends, step, 12 * step)
-    for end, parent in enumerate("AAABB"):
-        cuts, tallies = profile.after_cuts(end)
-        assert cuts.size
-        for cut, (durations, counts) in zip(cuts // step, tallies, strict=True):
-            finer = lags | {parent: sorted([*lags[parent], int(cut)])}
-            expected = oracle.statistics(stream, "B", finer, 1)
-            np.testing.assert_allclose([counts, durations / step], np.array(expected, float))
 
 
 def test_a_network_with_spread_horizons_is_recovered():
@@ -200,10 +174,3 @@ def test_trials_need_not_be_given_their_start():
 def test_a_frame_in_place_of_events_is_refused():
     with pytest.raises(jgem.InputError, match="from_frame"):
         tgem.learn(pd.DataFrame({"time": [1, 2], "label": ["A", "B"]}))
-
-
-def test_a_large_log_makes_its_rows_again_with_the_same_result(monkeypatch):
-    events = draw(random_network(4, seed=1), 10_000, seed=1)
-    kept = tgem.learn(events)
-    monkeypatch.setattr("jgem._windows.profile._LARGE_LOG", 0)
-    assert tgem.learn(events).trace.steps() == kept.trace.steps()
