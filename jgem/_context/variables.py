@@ -6,8 +6,10 @@ a step function and its integral is exact.
 
 from enum import IntEnum
 
+import numpy as np
 from jaxtyping import Float, Int
 
+from jgem._model import LAST_EVENTS
 from jgem._pytree import Array, pytree
 
 DAY, WEEK = 86_400, 7 * 86_400
@@ -51,3 +53,18 @@ class Bins:
     slots: Int[Array, ""]
     kinds: Int[Array, "code"]
     origin: Float[Array, "part 1"]
+
+    @property
+    def sizes(self) -> Int[np.ndarray, "variable"]:
+        """How many values each variable has, on the host."""
+        kinds = int(np.max(self.kinds)) + 1
+        others = {
+            Variable.NONE: 1,
+            Variable.STAGE: self.stages.size + 1,
+            Variable.WEEKDAY: 7,
+            Variable.SLOT: max(int(self.slots), 1),
+            Variable.LAST: kinds,
+            Variable.BEFORE: kinds,
+            Variable.REPEATS: LAST_EVENTS,
+        }
+        return np.array([others.get(variable, self.lags.size + 1) for variable in Variable])

@@ -92,11 +92,15 @@ def table_terms(
     variables, strides, values = map(
         np.asarray, (context.variables, context.strides, context.values)
     )
+    sizes = context.bins.sizes
     for at in zip(*np.nonzero(variables[..., 0]), strict=True):
-        highest = zip(variables[at], divmod(int(values[at].argmax()), strides[at]), strict=True)
+        rows, columns = np.indices(sizes[variables[at]])
+        table = values[at][rows * strides[at] + columns]
+        peak = map(int, np.unravel_index(table.argmax(), table.shape))
+        highest = zip(variables[at], peak, strict=True)
         parts = (_describe(context.bins, labels, dated, *one) for one in highest if one[0])
         kind, detail = _KINDS[variables[at][0]], "highest when " + " and ".join(parts)
-        yield ContextTerm(labels[at[0]], kind, detail, float(np.ptp(values[at])))
+        yield ContextTerm(labels[at[0]], kind, detail, float(np.ptp(table)))
     if context.levels is not None:
         detail = f"a level for each of {counted(len(context.sequences), 'sequence')}"
         for label, levels in zip(labels, np.asarray(context.levels), strict=True):

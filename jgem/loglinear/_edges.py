@@ -18,18 +18,23 @@ def influences(model: Any, role: Role) -> list[Edge]:
 
 
 def _influence(model: Any, child: int, slots: np.ndarray) -> Edge:
-    """Windows may overlap, so they are cut at all their ends, and each piece sums its weights."""
+    """Windows may overlap, so they are cut at all their ends, and each piece has its own effect."""
     windows, first = model.structure.windows, (child, slots[0])
     lo, hi = (np.asarray(ends[child, slots], float) for ends in (windows.lo, windows.hi))
     marks = np.unique([lo, hi])
     covers = (lo <= marks[:-1, None]) & (marks[1:, None] <= hi)
     pieces = np.flatnonzero(covers.any(axis=1))
     weights, covers = np.asarray(model.weights[child, slots], float), covers[pieces]
-    effects = covers @ weights
+    additive = model.structure.additive is not None and model.structure.additive[child]
+    # Excitations that add are summed as rates, and `slopes` are the effects' in the weights.
+    adds = covers & (weights > 0) & additive
+    added = adds @ np.expm1(weights)
+    effects = np.log1p(added) + (covers & ~adds) @ weights
+    slopes = np.where(adds, np.exp(weights) / (1 + added[:, None]), covers)
     clearness, intervals, evidence = np.abs(effects), None, None
     if model.covariance is not None:
         covariance = np.asarray(model.covariance[child], float)[np.ix_(slots, slots)]
-        errors = np.sqrt(((covers @ covariance) * covers).sum(axis=1))
+        errors = np.sqrt(((slopes @ covariance) * slopes).sum(axis=1))
         hurdle = 0.0 if model.hurdles is None else float(model.hurdles[child])
         intervals = tuple(
             interval(*one, hurdle) for one in zip(effects.tolist(), errors.tolist(), strict=True)

@@ -1,6 +1,7 @@
 """The result of fitting a log-linear model, and the penalised fit of given windows."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -61,27 +62,30 @@ def fit(
         >>> round(edge.effect, 1)  # log(4 / 2) - log(1 / 8)
         2.8
     """
-    if hasattr(structure, "model") or hasattr(structure, "structure"):
-        structure = _model.as_model(structure).structure
-    structure = as_structure(structure)
+    given: Any = structure.model if isinstance(structure, _model.Fit) else structure
+    structure = as_structure(getattr(given, "structure", given))
     require_events(events)
     if not is_traced(penalty) and not (np.ndim(penalty) == 0 and 0 <= penalty < np.inf):
         raise InputError(f"penalty must be one finite number, 0 or more, not {penalty!r}")
     events = as_events(events).relabelled(structure.labels)
     if not is_traced(events) and events.duration <= 0:
         raise InputError("there is nothing to fit: no time was observed")
-    xp, shape, learned = (
-        namespace(structure, events, penalty),
-        structure.clips.shape,
-        structure.roles is not None,
-    )
+    xp, shape = namespace(structure, events, penalty), structure.clips.shape
+    learned = structure.roles is not None
     sparsity = ("group" if group else "lasso") if is_traced(penalty) or penalty else None
     start = Model(structure, mean_log_rates(events), np.zeros(shape))
     settings = events.tick, RIDGE if learned else _FAINT_RIDGE, _ENOUGH, penalty * 1.0
     work = functools.partial(fit_exactly, sparsity=sparsity)
     exact = each_label(work, *start.laid_out(events), *settings).first(shape[1])
-    covariance = exact.robust_covariance if learned else exact.covariance
-    model = Model(structure, exact.bias, exact.weights, covariance=covariance, dated=events.dated)
+    model = Model(
+        structure,
+        exact.bias,
+        exact.weights,
+        covariance=exact.robust_covariance if learned else exact.covariance,
+        evidence=exact.evidence,
+        inputs=getattr(given, "inputs", ()),
+        dated=events.dated,
+    )
     status = xp.where(exact.converged.all(), int(Status.OK), int(Status.MAX_ITERATIONS))
     status = xp.where(events.status != 0, events.status, status).astype(np.int32)[()]
     return Fit(model, (exact.log_likelihood - exact.penalty).sum(), status)

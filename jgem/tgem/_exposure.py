@@ -44,9 +44,8 @@ def expose(timeline: Timeline, rule: Rule, tick: Float[Array, ""]) -> Exposure:
         logs = factors.at(pieces.situations) + factors.levels.at[pieces.sequences].get(mode="clip")
         events, time = pieces.events.astype(real), pieces.lengths.astype(real) * tick
         both = jnp.stack([events, time * jnp.exp(logs)], axis=1)
-        return add_at(sums[0], firsts + response.states(pieces.counts), both), sums[
-            1
-        ] + events * logs
+        by_block = add_at(sums[0], firsts + response.states(pieces.counts), both)
+        return by_block, sums[1] + events * logs
 
     start = jnp.zeros((BLOCKS * size, 2), real), jnp.zeros(LANES, real)
     by_block, context = fold_pieces(timeline, rule.route, add, start)

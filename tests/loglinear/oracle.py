@@ -1,4 +1,4 @@
-"""The log-linear model, written plainly for logs whose times and window ends are whole hours.
+"""Both event models, written plainly for logs whose times and window ends are whole hours.
 
 On such a log every rate is constant over each hour, so an integral is a sum.
 """
@@ -6,101 +6,170 @@ On such a log every rate is constant over each hour, so an integral is a sum.
 import bisect
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
 
-from jgem.loglinear._context import RAMP, Variable
+from jgem import tgem
+from jgem._context.variables import Variable
 
 HOUR = 3600
 
 
-def window_values(structure, child, log, now):
-    """`log` is one sequence's sorted `(time, code)`."""
-    values = []
-    for slot, parent in enumerate(structure.windows.parents[child]):
-        lo, hi = structure.windows.lo[child, slot], structure.windows.hi[child, slot]
+class Sequence(NamedTuple):
+    """Sorted `(time, code)`, recorded after `began`, and observed on `(start, end]`."""
+
+    name: str
+    rows: list
+    began: int
+    start: int
+    end: int
+
+    @property
+    def hours(self):
+        return range(self.start + HOUR, self.end + 1, HOUR)
+
+
+def window_counts(structure, child, sequence, now):
+    windows, counts = structure.windows, []
+    for parent, lo, hi in zip(
+        windows.parents[child].tolist(),
+        windows.lo[child].tolist(),
+        windows.hi[child].tolist(),
+        strict=True,
+    ):
         counts_all = parent == len(structure.labels)
-        count = sum(lo < now - time <= hi for time, code in log if counts_all or code == parent)
-        count = min(count, structure.clips[child, slot])
-        values.append(math.log2(1 + count) if structure.damped[child, slot] else count)
-    return np.array(values, float)
+        lags = [now - time for time, code in sequence.rows if counts_all or code == parent]
+        counts.append(sum(lo < lag <= hi for lag in lags))
+    return np.array(counts)
 
 
-def factor_value(factor, bins, log, start, now):
-    variable, a, b = factor
-    past = [event for event in log if event[0] < now]
-    last = past[-1] if past else (-math.inf, None)
-    before = next((event for event in past[::-1] if event[1] != last[1]), (-math.inf, None))
+def window_values(structure, child, sequence, now):
+    counts = np.minimum(window_counts(structure, child, sequence, now), structure.clips[child])
+    return np.where(structure.damped[child], np.log2(1 + counts), counts)
+
+
+def state(structure, child, sequence, now):
+    """A timescale model's state."""
+    counts = window_counts(structure, child, sequence, now)[structure.used[child]]
+    digits = "".join(str(min(count, structure.threshold)) for count in counts)
+    return int(digits or "0", structure.threshold + 1)
+
+
+def situation(bins, sequence, now):
+    """The value of each variable."""
+    past, nothing = [row for row in sequence.rows if row[0] < now], (-math.inf, -1)
+    last = past[-1] if past else nothing
+    before = next((row for row in past[::-1] if row[1] != last[1]), nothing)
     day, slot = divmod(now * int(bins.slots) // (24 * HOUR), int(bins.slots))
-    if variable == Variable.WAVE:
-        return math.cos(2 * math.pi * (a * (slot + 0.5) / bins.slots - b / 4))
-    lags = {
-        Variable.AGE: [now - last[0]],
-        Variable.GAP: [last[0] - before[0] if before[1] is not None else math.inf],
-    }
+    origin = sequence.began if np.isnan(bins.origin).any() else bins.origin.astype(float).sum()
     steps = list(itertools.pairwise(past[-16:]))
-    lags[Variable.PACE] = [later[0] - earlier[0] for earlier, later in steps]
-    lags[Variable.EARLIER] = lags[Variable.PACE][-2:-1]
-    lags[Variable.USUAL] = [later[0] - one[0] for one, later in steps if one[1] == last[1]]
-    fading = {
-        name: math.floor(np.mean([bisect.bisect_left(bins.lags, lag) for lag in own or [math.inf]]))
-        for name, own in lags.items()
-    }
-    fading[Variable.REPEATS] = len(lags[Variable.USUAL])
-    if variable in fading:
-        return min(max((b - fading[variable]) / (RAMP + a), 0), 1)
-    value = {
+    waits = [later[0] - one[0] for one, later in steps]
+    usual = [later[0] - one[0] for one, later in steps if one[1] == last[1]]
+
+    def mean_bin(lags):
+        places = [bisect.bisect_left(bins.lags, lag) for lag in lags or [math.inf]]
+        return sum(places) // len(places)
+
+    return {
         Variable.NONE: 0,
-        Variable.LAST: last[1],
-        Variable.BEFORE: before[1],
-        Variable.STAGE: bisect.bisect_left(bins.stages, now - start),
+        Variable.STAGE: bisect.bisect_left(bins.stages, now - origin),
         Variable.WEEKDAY: day % 7,
         Variable.SLOT: slot,
-    }[variable]
-    return float(value is not None and a <= value < b)
+        Variable.AGE: mean_bin([now - last[0]]),
+        Variable.LAST: bins.kinds[last[1]],
+        Variable.BEFORE: bins.kinds[before[1]],
+        Variable.GAP: mean_bin([] if before is nothing else [last[0] - before[0]]),
+        Variable.EARLIER: mean_bin(waits[-2:-1]),
+        Variable.PACE: mean_bin(waits),
+        Variable.USUAL: mean_bin(usual),
+        Variable.REPEATS: len(usual),
+    }
 
 
-def log_rate(model, child, sequence, log, start, now):
-    value = model.biases[child] + model.weights[child] @ window_values(
-        model.structure, child, log, now
-    )
-    context = model.context
-    for factors, weight in zip(context.factors[child], context.weights[child], strict=True):
-        value += weight * math.prod(
-            factor_value(one, context.bins, log, start, now) for one in factors
-        )
-    return min(value, model.ceilings[child]) + model.levels[child, sequence]
+def context_parts(context, child, sequence, now):
+    """The sum of the tables, and the sequence's level."""
+    if context is None:
+        return 0.0, 0.0
+    values, total = situation(context.bins, sequence, now), 0.0
+    for table, (first, second) in enumerate(context.variables[child]):
+        cell = values[first] * context.strides[child, table] + values[second]
+        total += context.values[child, table, cell]
+    if sequence.name not in context.sequences:
+        return total, 0.0
+    return total, context.levels[child, context.sequences.index(sequence.name)]
 
 
-def log_likelihood(model, logs, start, end):
-    total = 0.0
-    for sequence, log in enumerate(logs):
-        for child in range(len(model.labels)):
-            for now in range(start + HOUR, end + 1, HOUR):
-                value = log_rate(model, child, sequence, log, start, now)
-                total += log.count((now, child)) * value - math.exp(value) * HOUR
-    return total
+def drive(values, weights, additive):
+    """The windows' log factor."""
+    adds = (weights > 0) & additive
+    return np.log(1 + values @ (adds * (np.exp(weights) - 1))) + values @ (~adds * weights)
 
 
-def regression(structure, child, logs, start, end):
-    """A row of window values for each hour, and the child's events in it."""
-    hours = [(log, now) for log in logs for now in range(start + HOUR, end + 1, HOUR)]
-    design = np.array([window_values(structure, child, log, now) for log, now in hours])
-    return design, np.array([log.count((now, child)) for log, now in hours])
+def log_rate(model, child, sequence, now):
+    structure = model.structure
+    tables, level = context_parts(structure.context, child, sequence, now)
+    if isinstance(model, tgem.Model):
+        return math.log(model.rates[child, state(structure, child, sequence, now)]) + tables + level
+    values = window_values(structure, child, sequence, now)
+    windows = drive(values, model.weights[child], structure.additive[child])
+    return min(model.biases[child] + windows + tables, model.ceilings[child]) + level
 
 
-def lasso(design, counts, penalty):
+def observed(log):
+    """Each observed hour, by its sequence and its end."""
+    return [(sequence, now) for sequence in log for now in sequence.hours]
+
+
+def log_rates(model, log):
+    """A row for each observed hour, and a column for each label."""
+    children = range(len(model.labels))
+    rates = [[log_rate(model, child, *hour) for child in children] for hour in observed(log)]
+    return np.array(rates)
+
+
+def event_counts(log, child):
+    return np.array([sequence.rows.count((now, child)) for sequence, now in observed(log)])
+
+
+def poisson(counts, logs):
+    """The log-likelihood of hourly counts, given log rates a second."""
+    return counts @ logs - HOUR * np.exp(logs).sum()
+
+
+def log_likelihood(model, log):
+    columns = enumerate(log_rates(model, log).T)
+    return sum(poisson(event_counts(log, child), logs) for child, logs in columns)
+
+
+def offsets(context, child, log):
+    """The context's log factor in each observed hour."""
+    return np.array([sum(context_parts(context, child, *hour)) for hour in observed(log)])
+
+
+def regression(structure, child, log):
+    """For each hour a row of window values, the child's events, and the context's log factor."""
+    design = np.array([window_values(structure, child, *hour) for hour in observed(log)])
+    return design, event_counts(log, child), offsets(structure.context, child, log)
+
+
+def optimum(design, counts, offset, penalty=0.0, ridge=0.0, additive=False):
     """The bias, weights and penalised log-likelihood at the optimum, by a split into signs."""
-    columns = np.column_stack([np.ones(len(design)), design, -design])
-    prices = penalty * (np.arange(columns.shape[1]) > 0)
 
-    def loss(point):
-        drive = columns @ point
-        value = np.exp(drive).sum() - counts @ drive + prices @ point
-        return value, columns.T @ (np.exp(drive) - counts) + prices
+    def profile(signed):
+        weights = np.subtract(*np.split(signed, 2))
+        logs = drive(design, weights, additive) + offset
+        bias = math.log(counts.sum() / (HOUR * np.exp(logs).sum()))
+        price = penalty * signed.sum() + ridge * weights @ weights / 2
+        return bias, weights, poisson(counts, bias + logs) - price
 
-    bounds = [(None, None)] + [(0, None)] * (prices.size - 1)
-    best = optimize.minimize(loss, 0 * prices, jac=True, bounds=bounds, tol=1e-14)
-    up, down = np.split(best.x[1:], 2)
-    return best.x[0] - math.log(HOUR), up - down, -best.fun - counts.sum() * math.log(HOUR)
+    start = np.zeros(2 * design.shape[1])
+    best = optimize.minimize(
+        lambda signed: -profile(signed)[2],
+        start,
+        jac="3-point",
+        bounds=[(0, 10)] * start.size,
+        tol=1e-14,
+    )
+    return profile(best.x)
