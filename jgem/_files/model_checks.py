@@ -3,24 +3,42 @@
 Rules go by the names of fields, in any kind of model. A field without a rule is left alone.
 """
 
-import dataclasses
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from jgem._context.tables import Context
+from jgem._context.variables import DAY, ORDER, Variable
+from jgem._files.records import nested_fields
+from jgem._model import Role
 from jgem._events.names import listed, sorted_names
 from jgem._limits import MAX_LABELS, MAX_STATES
 from jgem._windows.windows import UNUSED, Windows
 
 _LARGEST = 1e38  # about the most that float32 holds
+_MOST = {  # of the fields that lie from 0 up to a bound
+    "p_values": 1,
+    "roles": int(max(Role)),
+    "variables": int(max(Variable)),
+    "kinds": MAX_LABELS,
+    "slots": DAY,
+    "strides": 2**31 - 1,
+}
+
+
+def _is_within(values: np.ndarray, most: int) -> np.ndarray:
+    return (values >= 0) & (values <= most)
+
+
 _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = {
     "finite": (
-        ("weights", "covariate_weights", "levels", "origin"),
+        ("weights", "covariate_weights", "levels", "values", "silences"),
         lambda values: np.abs(values) < _LARGEST,
     ),
     "finite and not negative": (
-        ("rates", "counts", "durations", "lo", "hi", "stages", "slots"),
+        ("rates", "counts", "durations", "lo", "hi", "stages", "hurdles", "dispersions"),
         lambda values: (values >= 0) & (values < _LARGEST),
     ),
     "positive and finite": (
@@ -33,6 +51,12 @@ _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = 
     # The log of a rate of zero is minus infinity.
     "below infinity": (("bias", "biases"), lambda values: values < _LARGEST),
     "a number": (("ceilings", "covariance"), lambda values: ~np.isnan(values)),
+    # An origin of NaN lets each sequence count from its own start.
+    "finite or NaN": (("origin",), lambda values: ~(np.abs(values) >= _LARGEST)),
+    **{
+        f"from 0 to {most:,}": ((name,), functools.partial(_is_within, most=most))
+        for name, most in _MOST.items()
+    },
     "a finite number of nats": (("evidence",), np.isfinite),
 }
 _RULE_OF = {name: (rule, holds) for rule, (names, holds) in _RULES.items() for name in names}
@@ -45,10 +69,12 @@ def check_values(model: Any) -> None:
         raise ValueError(
             f"its labels must be 1 to {MAX_LABELS:,} distinct names in order, not {listed(labels)}"
         )
-    for owner, name, value in _fields(model):
+    for owner, name, value in nested_fields(model):
         if isinstance(value, Windows):
             # Only where counts are clipped window by window may a parent stand for any label.
             _check_windows(value, len(labels) + hasattr(owner, "clips"))
+        elif isinstance(value, Context):
+            _check_context(value, len(labels))
         elif name in _RULE_OF and isinstance(value, np.ndarray | np.generic | int | float):
             rule, holds = _RULE_OF[name]
             values = np.asarray(value, np.float64)
@@ -59,12 +85,26 @@ def check_values(model: Any) -> None:
     _check_agreement(model)
 
 
-def _fields(record: Any) -> Iterator[tuple[Any, str, Any]]:
-    for field in dataclasses.fields(record):
-        value = getattr(record, field.name)
-        if dataclasses.is_dataclass(value):
-            yield from _fields(value)
-        yield record, field.name, value
+def _check_context(context: Context, labels: int) -> None:
+    bins, variables, strides = context.bins, context.variables, context.strides.astype(np.int64)
+    if bins.kinds.size != labels + 1:
+        raise ValueError("kinds must have a value for each label, and one for no event")
+    if any((np.diff(ends) < 0).any() for ends in (bins.lags, bins.stages)):
+        raise ValueError("the ends of bins must be in order")
+    if np.isnan(bins.origin).any() != np.isnan(bins.origin).all():
+        raise ValueError("origin must be NaN in all its parts or in none")
+    used = variables.any(axis=-1)
+    if (used[:, 1:] & ~used[:, :-1]).any() or context.values[~used].any():
+        raise ValueError("a label's spare tables must come last, and hold zeros")
+    if not context.reads_order and np.isin(variables, ORDER).any():
+        raise ValueError("a table reads the order of events, but reads_order is false")
+    rows, columns = np.moveaxis(bins.sizes[variables], -1, 0)
+    ends = (rows - 1) * strides + columns
+    if (wrong := used & ((strides < columns) | (ends > context.values.shape[-1]))).any():
+        raise ValueError(f"the stride {strides[wrong][0]} does not suit its table")
+    for name, field in (("levels", context.levels), ("silences", context.silences)):
+        if field is not None and field.shape[-1] != len(context.sequences):
+            raise ValueError(f"{name} must have a column for each of the sequences")
 
 
 def _check_windows(windows: Windows, parents: int) -> None:
@@ -80,11 +120,6 @@ def _check_windows(windows: Windows, parents: int) -> None:
 def _check_agreement(model: Any) -> None:
     """Check what must agree between fields, which no annotation can state."""
     structure, labels = getattr(model, "structure", None), len(model.labels)
-    # `check_shapes` compares the axes within a record, and not those of the records inside it.
-    slots = None if structure is None else structure.windows.parents.shape
-    for owner, name in ((structure, "clips"), (model, "weights")):
-        if slots and np.shape(getattr(owner, name, np.zeros(slots)))[:2] != slots:
-            raise ValueError(f"{name} must have the shape of the windows, {slots}")
     if structure is not None and hasattr(structure, "threshold") and hasattr(model, "rates"):
         if structure.threshold > MAX_STATES or model.rates.shape[-1] != structure.capacity:
             raise ValueError("rates has the wrong number of states for its windows")

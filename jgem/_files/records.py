@@ -5,7 +5,7 @@ A record's own annotations say what each field holds, so a file never names a cl
 
 import dataclasses
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import UnionType
 from typing import Any
 
@@ -56,21 +56,22 @@ def rebuild(annotation: Any, value: Any, read_array: Callable[[str], Any]) -> An
 
 def check_shapes(record: Any, labels: int) -> None:
     """Raise `ValueError` unless the arrays have their annotated types, and axes that agree."""
-    hints, inner = typing.get_type_hints(type(record)), []
     with jaxtyped("context"):
         # This check binds the names of the label axes for the checks that follow.
         isinstance(np.broadcast_to(0, (labels,) * 3), _LABEL_AXES)
-        for name, value in vars(record).items():
-            if dataclasses.is_dataclass(value):
-                inner.append(value)
-            elif value is not None and (
-                kinds := list(filter(_is_array, _alternatives(hints[name])))
-            ):
-                array = np.asarray(value)
-                if not isinstance(array, kinds[0]):
-                    raise ValueError(f"{name} cannot be {array.dtype} of shape {array.shape}")
-    for value in inner:
-        check_shapes(value, labels)
+        for owner, name, value in nested_fields(record):
+            kinds = list(filter(_is_array, _alternatives(typing.get_type_hints(type(owner))[name])))
+            if value is not None and kinds and not isinstance(array := np.asarray(value), kinds[0]):
+                raise ValueError(f"{name} cannot be {array.dtype} of shape {array.shape}")
+
+
+def nested_fields(record: Any) -> Iterator[tuple[Any, str, Any]]:
+    """The owner, name and value of each field, in a record and in those that it holds."""
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if dataclasses.is_dataclass(value):
+            yield from nested_fields(value)
+        yield record, field.name, value
 
 
 def _alternatives(annotation: Any) -> tuple[Any, ...]:

@@ -15,14 +15,16 @@ import numpy as np
 
 from jgem._errors import InputError
 from jgem._files.atomic import replacing
+from jgem._files.migration import OldModel, migrate
 from jgem._files.model_checks import check_values
 from jgem._files.records import check_shapes, flatten, rebuild
 from jgem._host import is_traced
 from jgem._model import Fit, Model, as_model
 
-FORMAT, VERSION = "jgem-model", 2
+FORMAT, VERSION = "jgem-model", 3
 KINDS = ("tgem", "loglinear", "par")
 _HEADER = "model.json"
+_FIRST_WITH_TABLES = 3  # of the versions
 
 # What zipfile, zlib, json and NumPy raise on bytes that have been changed.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, ValueError)
@@ -109,7 +111,13 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Model:
         return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)[()]
 
     model_type = importlib.import_module(f"jgem.{header['kind']}").Model
-    model = rebuild(model_type, header["model"], read_array)
+    # The other kinds have only gained fields, which take their defaults.
+    is_old = header["kind"] == "loglinear" and header["version"] < _FIRST_WITH_TABLES
+    model = _checked(rebuild(OldModel if is_old else model_type, header["model"], read_array))
+    return _checked(migrate(model)) if is_old else model
+
+
+def _checked(model: Any) -> Any:
     check_shapes(model, len(model.labels))
     check_values(model)
     return model

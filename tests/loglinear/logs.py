@@ -146,7 +146,9 @@ def full_tgem(seed):
     )
     rng = np.random.default_rng(seed)
     rates = [rng.uniform(0.1, 0.4, states) / HOUR for states in structure.sizes]
-    return dataclasses.replace(tgem.model(structure, dict(zip(LABELS, rates, strict=True))), dated=True)
+    return dataclasses.replace(
+        tgem.model(structure, dict(zip(LABELS, rates, strict=True))), dated=True
+    )
 
 
 def with_context(model, context):

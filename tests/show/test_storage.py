@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 import json
 import os
 import stat
@@ -16,7 +17,9 @@ from hypothesis import strategies as st
 
 import jgem
 from jgem._files.storage import KINDS, VERSION
+from tests.loglinear.logs import END, draw, full_model, full_tgem, with_context
 from tests.show.models import HOSTILE, chain, fitted, log
+from tests.show.saved.make import SEED
 
 KEPT = Path(__file__).parent / "saved"
 
@@ -58,17 +61,60 @@ def test_a_loaded_model_has_identical_edges_scores_and_simulations(kind, path):
     assert_same(jgem.simulate(1, loaded, 50), jgem.simulate(1, fit, 50))
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "loglinear-context"])
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("make", [full_model, full_tgem])
+def test_a_context_comes_back_whole(make, path):
+    """With an odd seed, the origin of the stages is NaN."""
+    jgem.save(make(1), path)
+    assert_same(jgem.load(path), make(1))
+
+
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [
+        *itertools.product(range(1, VERSION + 1), [*KINDS, "loglinear-context"]),
+        *itertools.product(range(3, VERSION + 1), ["tgem-context"]),
+    ],
+)
 def test_files_of_every_format_still_open(version, kind):
-    """saved/make.py wrote these files, with what their models then said."""
-    expected = json.loads((KEPT / f"version-{version}.json").read_text())
-    model = jgem.load(KEPT / f"version-{version}-{kind}.jgem")
-    unit = "s" if model.dated else None
-    events = jgem.from_lists(expected["events"], start=0, end=expected["end"], unit=unit)
-    edges = [[edge.parent, edge.child, edge.effect] for edge in jgem.edges(model)]
-    assert edges == [[*pair, pytest.approx(effect)] for *pair, effect in expected[kind]["edges"]]
-    assert jgem.log_likelihood(model, events) == pytest.approx(expected[kind]["log_likelihood"])
+    """These files are kept with what their models said in the release that wrote them."""
+    recorded = json.loads((KEPT / f"version-{version}.json").read_text())
+    model, expected = jgem.load(KEPT / f"version-{version}-{kind}.jgem"), recorded[kind]
+    events, edges = (
+        jgem.from_lists(recorded["events"], start=0, end=recorded["end"]),
+        jgem.edges(model),
+    )
+    effects = [[edge.parent, edge.child, edge.effect] for edge in edges]
+    assert effects == [[*pair, pytest.approx(effect)] for *pair, effect in expected["edges"]]
+    assert [edge.p_value for edge in edges] == expected.get("p_values", [None] * len(edges))
+    assert [list(link.labels) for link in jgem.links(model)] == expected.get("links", [])
+    assert jgem.log_likelihood(model, events) == pytest.approx(expected["log_likelihood"])
+    if kind.endswith("context"):
+        dated = jgem.log_likelihood(model, draw(SEED)[1])
+        assert dated == pytest.approx(expected["dated"], rel=1e-10)
+
+
+def test_an_old_files_background_and_inputs_are_context(path):
+    path.write_bytes((KEPT / "version-2-loglinear-context.jgem").read_bytes())
+    rewrite(path, header=lambda header: header["model"].update(inputs=["B"]))
+    model = jgem.load(path)
+    assert {(edge.parent, edge.child) for edge in jgem.edges(model)} == {("A", "A"), ("A", "B")}
+    terms = {(term.label, term.kind) for term in model.context_terms() if " in (" in term.detail}
+    assert terms == {("A", "outside input"), ("A", "overall activity"), ("C", "recent mix")}
+
+
+def test_an_old_files_levels_need_no_other_context(path):
+    path.write_bytes((KEPT / "version-2-loglinear-context.jgem").read_bytes())
+    rewrite(path, header=lambda header: header["model"].update(context=None))
+    model, events = jgem.load(path), draw(SEED)[1]
+    with np.load(path) as archive:
+        levels = archive["levels"]
+    rates = [
+        jgem.intensity(one, events, np.datetime64(END, "s"), "q")[0]
+        for one in (model, with_context(model, None))
+    ]
+    np.testing.assert_allclose(np.log(rates[0] / rates[1]), levels[:, 1])
+    jgem.save(model, path)
+    assert_same(jgem.load(path), model)
 
 
 @given(
