@@ -25,6 +25,9 @@ class Response(Protocol):
     def log_rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
         """One label's log rates, given the sum of its context tables."""
 
+    def rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
+        """The rates themselves."""
+
     def resized(self, slots: int) -> "Response":
         """One label's, with so many slots for windows."""
 
@@ -42,14 +45,15 @@ class Rule(NamedTuple):
         """What ends the pieces on which the rate is constant."""
         return Route(self.child, self.windows, self.factors.needs)
 
-    def log_rates(self, counts: Array, situations: Array | None, sequences: Array) -> Array:
-        """The log rates, per unit of the user's time."""
+    def rates(self, counts: Array, situations: Array | None, sequences: Array) -> Array:
+        """The rates, per unit of the user's time."""
         levels = self.factors.levels.at[sequences].get(mode="clip")
-        return self.response.log_rates(counts, self.factors.at(situations)) + levels
+        return self.response.rates(counts, self.factors.at(situations)) * jax.numpy.exp(levels)
 
     def on(self, pieces: Pieces) -> Float[Array, "lane"]:
         """The log rates on some pieces."""
-        return self.log_rates(pieces.counts, pieces.situations, pieces.sequences)
+        levels = self.factors.levels.at[pieces.sequences].get(mode="clip")
+        return self.response.log_rates(pieces.counts, self.factors.at(pieces.situations)) + levels
 
     def of_label(self, child: int) -> "Rule":
         """One label's, on the host, cut to one of a few sizes."""

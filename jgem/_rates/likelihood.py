@@ -77,7 +77,7 @@ def rates_at(
     if timeline.situations is not None:
         situations, _ = timeline.situations.after(rule.factors.needs, now, sequences)
     counts = (near - far) * (rule.windows.parents != UNUSED)[:, None]
-    return jnp.exp(rule.log_rates(counts, situations, sequences))
+    return rule.rates(counts, situations, sequences)
 
 
 def rate_path(timeline: Timeline, rule: Rule) -> RatePath:
@@ -89,9 +89,13 @@ def rate_path(timeline: Timeline, rule: Rule) -> RatePath:
         if not (np.asarray(walk.now) < np.asarray(walk.stops)).any():
             break
     # The lanes lie in order, and so does each one's own pieces.
-    starts, lengths, rates = (np.concatenate(field).T for field in zip(*parts, strict=True))
-    real = lengths > 0
-    return RatePath(starts[real], starts[real] + lengths[real], rates[real])
+    fields = [np.concatenate(field).T for field in zip(*parts, strict=True)]
+    real = fields[1] > 0
+    starts, lengths, sequences, rates = (field[real] for field in fields)
+    # Neighbours with one rate are joined, so that the path does not show where the lanes meet.
+    begins = np.ones(starts.size, bool)
+    begins[1:] = (rates[1:] != rates[:-1]) | (sequences[1:] != sequences[:-1])
+    return RatePath(starts[begins], (starts + lengths)[np.roll(begins, -1)], rates[begins])
 
 
 @jax.jit
@@ -103,6 +107,7 @@ def _begin(timeline: Timeline, rule: Rule) -> Walk:
 def _some_pieces(timeline: Timeline, rule: Rule, walk: Walk) -> tuple[Walk, tuple[Array, ...]]:
     def step(walk: Walk, _: None) -> tuple[Walk, tuple[Array, ...]]:
         walk, pieces = advance(timeline, rule.route, walk)
-        return walk, (pieces.starts, pieces.lengths, jnp.exp(rule.on(pieces)))
+        rates = rule.rates(pieces.counts, pieces.situations, pieces.sequences)
+        return walk, (pieces.starts, pieces.lengths, pieces.sequences, rates)
 
     return jax.lax.scan(step, walk, length=_STEPS_A_CALL)

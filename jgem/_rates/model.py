@@ -144,7 +144,8 @@ def _simulated_rates(
         situation, left = Dial.of(bins, moment.timeline).in_simulation(factors.needs, moment)
         situations, until = situation[:, None], moment.now + left
 
-    def log_rate(response: Any, factors: Factors, counts: Array) -> Array:
-        return response.log_rates(counts[:, None], factors.at(situations))[0] + factors.levels[0]
+    def rate(response: Any, factors: Factors, counts: Array) -> Array:
+        tabled = response.rates(counts[:, None], factors.at(situations))[0]
+        return tabled * jnp.exp(factors.levels[0])
 
-    return jnp.exp(jax.vmap(log_rate)(response, factors, counts)), until
+    return jax.vmap(rate)(response, factors, counts), until

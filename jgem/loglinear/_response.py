@@ -29,6 +29,10 @@ class Response(NamedTuple):
         logs = self.bias + context + linearise(self.weights, self.additive, self.values(counts))[0]
         return jnp.where(logs > self.ceiling, self.ceiling, logs)
 
+    def rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
+        """The rates themselves."""
+        return jnp.exp(self.log_rates(counts, context))
+
     def resized(self, slots: int) -> "Response":
         """One label's, with so many slots for windows."""
         weights, clips, damped = (pad(field[:slots], slots, 0) for field in self[1:4])

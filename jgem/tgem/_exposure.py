@@ -37,7 +37,7 @@ class Exposure(NamedTuple):
 def expose(timeline: Timeline, rule: Rule, tick: Float[Array, ""]) -> Exposure:
     """Walk along the log once."""
     response, factors, parents = rule.response, rule.factors, rule.windows.parents
-    size, real = response.log_table.size, response.log_table.dtype
+    size, real = response.table.size, response.table.dtype
     firsts = jnp.arange(LANES, dtype=jnp.int32) // (LANES // BLOCKS) * size
 
     def add(sums: tuple[Array, Array], pieces: Pieces) -> tuple[Array, Array]:

@@ -67,12 +67,8 @@ class Model(WindowModel):
     @property
     def response(self) -> "Response":
         """Every label's table."""
-        xp, structure = namespace(self), self.structure
-        with np.errstate(divide="ignore"):  # a stated rate may be zero
-            logs = xp.log(self.predictive_rates)
-        return Response(
-            logs, structure.strides, np.full(len(self.labels), structure.threshold, np.int32)
-        )
+        thresholds = np.full(len(self.labels), self.structure.threshold, np.int32)
+        return Response(self.predictive_rates, self.structure.strides, thresholds)
 
     @property
     def predictive_rates(self) -> Float[Array, "label state"]:
@@ -167,7 +163,7 @@ class Model(WindowModel):
 class Response(NamedTuple):
     """One label's table, or every label's along a leading axis."""
 
-    log_table: Float[Array, "*label state"]
+    table: Float[Array, "*label state"]
     strides: Int[Array, "*label window"]
     threshold: Int[Array, "*label"]
 
@@ -178,13 +174,17 @@ class Response(NamedTuple):
 
     def log_rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
         """One label's log rates, given the sum of its context tables."""
-        return take(self.log_table, self.states(counts)) + context
+        return jax.numpy.log(take(self.table, self.states(counts))) + context
+
+    def rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
+        """The rates themselves. Without a context they are the table's, to the last bit."""
+        return take(self.table, self.states(counts)) * jax.numpy.exp(context)
 
     def resized(self, slots: int) -> "Response":
         """One label's, with so many slots for windows, and one of a few sizes of table."""
         states = bucket(int(self.strides.max(initial=1) * (self.threshold + 1)), 256, base=16)
         strides = pad(self.strides[:slots], slots, 0)
-        return self._replace(log_table=pad(self.log_table[:states], states, 0), strides=strides)
+        return self._replace(table=pad(self.table[:states], states, 0), strides=strides)
 
 
 def model(structure: Structure, rates: Mapping[Label, ArrayLike]) -> Model:
