@@ -11,10 +11,10 @@ import numpy as np
 
 from jgem._context.tables import Context
 from jgem._context.variables import DAY, ORDER, Variable
-from jgem._files.records import nested_fields
-from jgem._model import Role
 from jgem._events.names import listed, sorted_names
+from jgem._files.records import nested_fields
 from jgem._limits import MAX_LABELS, MAX_STATES
+from jgem._model import Role
 from jgem._windows.windows import UNUSED, Windows
 
 _LARGEST = 1e38  # about the most that float32 holds

@@ -37,7 +37,7 @@ def log_likelihood(timeline: Timeline, rule: Rule, tick: Float[Array, ""]) -> Fl
 
 @log_likelihood.__wrapped__.defjvp  # type: ignore[attr-defined]
 def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    """JAX cannot run a loop of unknown length backwards, so the gradient is summed along the way."""
+    """JAX cannot run a loop of unknown length backwards, so the gradient is summed on the way."""
     timeline, rule, tick = primals
     parameters, rebuild = _real_leaves(rule)
 

@@ -105,7 +105,7 @@ class WindowModel:
             elapsed = -xp.nan_to_num(origin).astype(float).sum()
             if history is not None:
                 elapsed = (history.ends - stage_anchors(origin, history))[0] * history.tick
-            # Stages count from the start of the history, which may lie beyond the simulation's ticks.
+            # Stages count from the history's start, which may lie beyond the simulation's ticks.
             bins = dataclasses.replace(
                 context.bins, stages=xp.maximum(context.bins.stages - elapsed, 0)
             )

@@ -63,7 +63,7 @@ class ContextTerm:
 def parents_in_role(
     parents: np.ndarray, roles: np.ndarray | None, role: Role, active: np.ndarray | bool = True
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each child, with the slots of each of its parents that has a role. By default all are edges."""
+    """Each child, with the slots of each parent that has a role. By default all are edges."""
     if roles is None:
         roles = np.where(parents == len(parents), int(Role.CONTEXT), int(Role.EDGE))
     chosen = (parents != UNUSED) & (roles == role) & active

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 LANES = 512
 BLOCKS = 64  # of neighbouring lanes, which are nearly independent stretches of the log
-_BY_TIME = 128  # of the lanes' starts are evenly spaced in time, and the others among the events
+_BY_TIME = 128  # of the lanes' starts are evenly spaced in time, and the others by events
 
 
 class Route(NamedTuple):

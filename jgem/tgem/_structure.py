@@ -28,8 +28,8 @@ class Structure:
     """A graph with a timescale on each edge. Build it with `tgem.structure`.
 
     A label's *state* is the number whose digits, in base `threshold + 1`, are the clipped counts
-    in its windows. The first window is the most significant digit. A learned structure also has each
-    window's `Role`, and the context that it was found in, which a refit keeps.
+    in its windows. The first window is the most significant digit. A learned structure also has
+    each window's `Role`, and the context that it was found in, which a refit keeps.
     """
 
     windows: Windows

@@ -8,8 +8,8 @@ import pytest
 
 import jgem
 from jgem import loglinear, tgem
-from jgem.loglinear._scorer import RIDGE
 from jgem._host import full_precision
+from jgem.loglinear._scorer import RIDGE
 from jgem.loglinear._structure import as_structure
 from jgem.tgem._fit import fit_in_context
 from tests.loglinear import oracle
