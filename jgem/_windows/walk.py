@@ -25,7 +25,7 @@ _BY_TIME = 128  # of the lanes' starts are evenly spaced in time, and the others
 
 
 class Route(NamedTuple):
-    """What ends a label's pieces: its windows, in ticks, and the context variables that it reads."""
+    """What ends a label's pieces: its windows, in ticks, and the variables that it reads."""
 
     child: Int[Array, ""]
     windows: Windows
