@@ -106,7 +106,7 @@ class WindowModel:
             elapsed = -xp.nan_to_num(origin).astype(float).sum()
             if history is not None:
                 elapsed = (history.ends - stage_anchors(origin, history))[0] * history.tick
-            # Stages count from the start of the history, which may lie beyond the simulation's ticks.
+            # Stages count from the history's start, which may lie beyond the simulation's ticks.
             bins = dataclasses.replace(
                 context.bins, stages=xp.maximum(context.bins.stages - elapsed, 0)
             )
@@ -145,7 +145,8 @@ def _simulated_rates(
         situation, left = Dial.of(bins, moment.timeline).in_simulation(factors.needs, moment)
         situations, until = situation[:, None], moment.now + left
 
-    def log_rate(response: Any, factors: Factors, counts: Array) -> Array:
-        return response.log_rates(counts[:, None], factors.at(situations))[0] + factors.levels[0]
+    def rate(response: Any, factors: Factors, counts: Array) -> Array:
+        tabled = response.rates(counts[:, None], factors.at(situations))[0]
+        return tabled * jnp.exp(factors.levels[0])
 
-    return jnp.exp(jax.vmap(log_rate)(response, factors, counts)), until
+    return jax.vmap(rate)(response, factors, counts), until

@@ -37,16 +37,15 @@ class Exposure(NamedTuple):
 def expose(timeline: Timeline, rule: Rule, tick: Float[Array, ""]) -> Exposure:
     """Walk along the log once."""
     response, factors, parents = rule.response, rule.factors, rule.windows.parents
-    size, real = response.log_table.size, response.log_table.dtype
+    size, real = response.table.size, response.table.dtype
     firsts = jnp.arange(LANES, dtype=jnp.int32) // (LANES // BLOCKS) * size
 
     def add(sums: tuple[Array, Array], pieces: Pieces) -> tuple[Array, Array]:
         logs = factors.at(pieces.situations) + factors.levels.at[pieces.sequences].get(mode="clip")
         events, time = pieces.events.astype(real), pieces.lengths.astype(real) * tick
         both = jnp.stack([events, time * jnp.exp(logs)], axis=1)
-        return add_at(sums[0], firsts + response.states(pieces.counts), both), sums[
-            1
-        ] + events * logs
+        by_block = add_at(sums[0], firsts + response.states(pieces.counts), both)
+        return by_block, sums[1] + events * logs
 
     start = jnp.zeros((BLOCKS * size, 2), real), jnp.zeros(LANES, real)
     by_block, context = fold_pieces(timeline, rule.route, add, start)
