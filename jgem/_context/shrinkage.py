@@ -19,7 +19,7 @@ from jgem._pytree import Array
 from jgem._windows.locate import add_at, take
 
 CELLS = 1024
-_RESOLUTIONS = 5
+_RESOLUTIONS = 9
 _STRENGTHS = np.float32(4.0) ** np.arange(-1, 6, dtype=np.float32)  # of the prior, in events
 
 
@@ -45,8 +45,10 @@ def _layout() -> Layout:
 
     def coarsened(variable: Variable, values: np.ndarray) -> np.ndarray:
         most = 0 if variable in unordered else max(bits[variable] - 1, 0)
-        shifts = np.linspace(most, 0, _RESOLUTIONS).astype(int)
-        return values >> shifts[:, None] << shifts[:, None]
+        shifts = np.linspace(most, 0, _RESOLUTIONS // 2 + 1).astype(int).repeat(2)[:-1, None]
+        # Each width of group comes twice, half a group apart, which rounds off the steps.
+        offsets = (1 << shifts) // 2 * (np.arange(_RESOLUTIONS) % 2)[:, None]
+        return (values + offsets) >> shifts
 
     def groups(first: Variable, second: Variable) -> np.ndarray:
         a, b = np.divmod(np.arange(CELLS), 1 << bits[second])

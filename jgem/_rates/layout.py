@@ -126,17 +126,21 @@ def lay_out(
     return timeline, Rule(np.arange(labels, dtype=np.int32), windows, response, factors)
 
 
-def each_label(work: Callable[..., Any], timeline: Timeline, rules: Rule, *more: Any) -> Any:
-    """Stack `work(timeline, rule, *more)` over the labels, padded to the largest.
+def each_label(
+    work: Callable[..., Any], timeline: Timeline, rules: Rule, *shared: Any, own: tuple = ()
+) -> Any:
+    """Stack `work(timeline, rule, *own, *shared)` over the labels, padded to the largest.
 
     Labels take turns, because vectorising over them would pad each to the busiest one's work.
     """
-    if is_traced(timeline, rules, more):
-        return jax.lax.map(lambda rule: work(timeline, rule, *more), rules)
-    children, work = range(len(rules.child)), compiling_once(work)
-    return _stacked(
-        on_all_cores(lambda child: work(timeline, rules.of_label(child), *more), children)
-    )
+    if is_traced(timeline, rules, shared, own):
+        return jax.lax.map(lambda one: work(timeline, *one, *shared), (rules, *own))
+    work = compiling_once(work)
+
+    def run(child: int) -> Any:
+        return work(timeline, rules.of_label(child), *(each[child] for each in own), *shared)
+
+    return _stacked(on_all_cores(run, range(len(rules.child))))
 
 
 def _stacked(results: Iterator) -> Any:

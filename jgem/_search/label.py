@@ -25,7 +25,7 @@ from jgem._windows.deviance import deviance
 from jgem._windows.locate import add_at, take
 from jgem._windows.loop import get
 
-_ORDER_SWEEPS = 4
+_ORDER_SWEEPS = 8
 _ORDER_CONTROLS = 4  # times the search's, for the order's tables have many more cells
 _LAST_TABLE = LAYOUT.variables.tolist().index([Variable.LAST, Variable.NONE])
 
@@ -86,8 +86,8 @@ def _order_gain(survey: Survey, sample: Sample, price: Array) -> Float[Array, ""
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=5)
 def fit_order(
     scorer: Scorer, survey: Survey, task: Task, settings: Settings, outcome: Outcome, sample: Sample
-) -> tuple[Tables, Sample]:
-    """Add tables on the order of the latest events, for what the windows leave unexplained.
+) -> tuple[Outcome, Sample]:
+    """Add tables on the order of the latest events, and refit the windows beside them.
 
     They come after the graph, and so never take an edge's place. They come before the sequences'
     levels, because a new sequence has no level, and only its own events to go by.
@@ -96,20 +96,27 @@ def fit_order(
     cuts, sample = draw(
         survey, task.child, outcome.fitted.cuts, sample, controls, count_cases(survey, task.child)
     )
-    sample = with_drive(scorer, outcome.fitted._replace(cuts=cuts), sample)
     numbers, shared, tables = jnp.arange(LEVELS + 1), shared_causes(survey), outcome.tables
     tables = tables._replace(
         penalties=tables.penalties.at[LEVELS].set(0), values=tables.values.at[LEVELS].set(0)
     )
 
-    def sweep(turn: Array, carry: tuple[Sample, Tables]) -> tuple[Sample, Tables]:
+    def sweep(turn: Array, carry: tuple) -> tuple:
+        fitted, sample, tables = carry
+        # The last sweep adds only the levels, and leaves the windows as they are.
+        sweeps = turn < _ORDER_SWEEPS
+        fitted = lax.cond(
+            sweeps, lambda: scorer.fit(fitted, sample, jnp.float32(-jnp.inf)), lambda: fitted
+        )
         offered = (numbers < LEVELS) & (shared | (numbers >= CLOCK_TABLES))
-        offered = jnp.where(turn < _ORDER_SWEEPS, offered, shared & (numbers == LEVELS))
-        return backfit(*carry, offered, jnp.float32(settings.order_price))
+        offered = jnp.where(sweeps, offered, shared & (numbers == LEVELS))
+        sample = with_drive(scorer, fitted, sample)
+        return fitted, *backfit(sample, tables, offered, jnp.float32(settings.order_price))
 
-    start = with_context(sample, tables), tables
-    sample, tables = lax.fori_loop(0, _ORDER_SWEEPS + 1, sweep, start)
-    return _with_opening(scorer, survey, task, outcome.fitted, sample, tables), sample
+    start = outcome.fitted._replace(cuts=cuts), with_context(sample, tables), tables
+    fitted, sample, tables = lax.fori_loop(0, _ORDER_SWEEPS + 1, sweep, start)
+    tables = _with_opening(scorer, survey, task, fitted, sample, tables)
+    return outcome._replace(fitted=fitted, tables=tables), sample
 
 
 def _with_opening(

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from jgem._context.binning import label_sizes
 from jgem._context.sequences import longest_silences
-from jgem._context.shrinkage import CELLS, CLOCK_TABLES, LAYOUT
+from jgem._context.shrinkage import CELLS, LAYOUT
 from jgem._context.tables import Context
 from jgem._context.variables import Bins
 from jgem._errors import InputError
@@ -44,11 +44,8 @@ class Found(NamedTuple):
         survey: The indexed log.
         outcomes: Each label's own.
         windows: Their windows, in the user's unit. The parent `len(labels)` is any label.
-        context: The context that the windows were fitted and tested in.
-        level: What to add to a log rate that is relative to the label's mean.
-        full_context: The same with the tables on the order of events, for prediction.
-        full_level: Its level.
-        penalty: The prices of each label's windows and of its full context.
+        context: The context, if any.
+        penalty: The prices of each label's windows and context.
         status: A `Status` code.
     """
 
@@ -57,9 +54,6 @@ class Found(NamedTuple):
     outcomes: Outcome
     windows: Windows
     context: Context | None
-    level: Float[Array, "label"]
-    full_context: Context | None
-    full_level: Float[Array, "label"]
     penalty: Float[Array, "label"]
     status: Int[Array, ""]
 
@@ -143,18 +137,21 @@ def search(
         if traced or not (outcomes.crowded & (tasks.room > slots)).any():
             break
 
-    full_tables = outcomes.tables
     if request.context and (traced or outcomes.follows_order.any()):
         ordered = survey._replace(timeline=with_situations(survey.timeline, plain, bins, True))
 
-        def follow(own: tuple[Task, Outcome], sample: Sample) -> tuple[Tables, Sample]:
-            fit = lambda: fit_order(scorer, ordered, own[0], settings, own[1], sample)  # noqa: E731
-            keep = lambda: (own[1].tables, sample)  # noqa: E731
-            follows = own[1].follows_order
-            return jax.lax.cond(follows, fit, keep) if traced else (fit if follows else keep)()
+        def follow(own: tuple[Task, Outcome], sample: Sample) -> tuple[Outcome, Sample]:
+            task, outcome = own
 
-        full_tables = for_labels(follow, weights, (tasks, outcomes), slots, "Fitting the order")
-    return _gather(events, request, survey, bins, outcomes, full_tables)
+            def fit() -> tuple[Outcome, Sample]:
+                return fit_order(scorer, ordered, task, settings, outcome, sample)
+
+            if traced:
+                return jax.lax.cond(outcome.follows_order, fit, lambda: (outcome, sample))
+            return fit() if outcome.follows_order else (outcome, sample)
+
+        outcomes = for_labels(follow, weights, (tasks, outcomes), slots, "Fitting the order")
+    return _gather(events, request, survey, bins, outcomes)
 
 
 def _each(
@@ -186,12 +183,7 @@ def _each(
 
 
 def _gather(
-    events: Events,
-    request: Request,
-    survey: Survey,
-    bins: Bins,
-    outcomes: Outcome,
-    full_tables: Tables,
+    events: Events, request: Request, survey: Survey, bins: Bins, outcomes: Outcome
 ) -> Found:
     xp, labels, cuts = namespace(outcomes), len(events.labels), outcomes.fitted.cuts
     if xp is np:
@@ -205,25 +197,21 @@ def _gather(
     prices = outcomes.prices.window * cuts.used.sum(axis=1)
     prices += outcomes.prices.parent * (cuts.used & opens).sum(axis=1)
     status = xp.where(outcomes.crowded.any(), int(Status.MAX_WINDOWS), int(Status.OK))
-    contexts = [
-        _context(events, bins, tables, count) if request.context else None
-        for tables, count in ((outcomes.tables, CLOCK_TABLES), (full_tables, LEVELS))
-    ]
     return Found(
         request,
         survey,
         outcomes,
         Windows(xp.minimum(cuts.parents, labels), lo, hi),
-        *(contexts[0], outcomes.tables.level, contexts[1], full_tables.level),
-        prices + full_tables.penalties.sum(axis=1),
+        _context(events, bins, outcomes.tables) if request.context else None,
+        prices + outcomes.tables.penalties.sum(axis=1),
         xp.where(events.status != 0, events.status, status).astype(np.int32)[()],
     )
 
 
-def _context(events: Events, bins: Bins, tables: Tables, count: int) -> Context | None:
-    """The first so many of the layout's tables, with each label's used ones first."""
+def _context(events: Events, bins: Bins, tables: Tables) -> Context | None:
+    """The tables, with each label's used ones first."""
     xp, sequences = namespace(tables), events.ends.size
-    used: Bool[Array, "label table"] = tables.penalties[:, :count] > 0
+    used: Bool[Array, "label table"] = tables.penalties[:, :LEVELS] > 0
     order = xp.argsort(~used, axis=1, stable=True)
     used = xp.take_along_axis(used, order, axis=1)
     if xp is np:
@@ -233,12 +221,11 @@ def _context(events: Events, bins: Bins, tables: Tables, count: int) -> Context 
         bins,
         xp.asarray(LAYOUT.variables)[order] * used[..., None],
         xp.asarray(LAYOUT.strides)[order] * used,
-        xp.take_along_axis(tables.values[:, :count, :CELLS], order[..., None], axis=1),
+        xp.take_along_axis(tables.values[:, :LEVELS, :CELLS], order[..., None], axis=1),
         *(
             (tables.values[:, LEVELS, :sequences], longest_silences(events), events.sequence_names)
             if has_levels
             else ()
         ),
-        reads_order=count > CLOCK_TABLES,
     )
     return context.trimmed() if xp is np else jax.tree.map(jnp.asarray, context)

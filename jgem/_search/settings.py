@@ -34,5 +34,5 @@ class Settings:
     rounds: int = 24
     activity: float = 4.0
     order: float = 0.02
-    order_price: float = 2.0
+    order_price: float = 0.5
     additive: bool = True

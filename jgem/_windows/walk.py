@@ -25,7 +25,7 @@ _PROBES = 8  # for each lane
 
 
 class Route(NamedTuple):
-    """What ends a label's pieces: its windows, in ticks, and the context variables that it reads."""
+    """What ends a label's pieces: its windows, in ticks, and the variables that it reads."""
 
     child: Int[Array, ""]
     windows: Windows

@@ -83,9 +83,9 @@ class _Sums(NamedTuple):
 def fit_exactly(
     timeline: Timeline,
     rule: Rule,
+    enough: float,
     tick: Float[Array, ""],
     ridge: float,
-    enough: float,
     strength: float = 0.0,
     *,
     sparsity: str | None = None,
@@ -178,15 +178,19 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
         logs = jnp.where(real, point[0] + drive + factors.at(pieces.situations) + level, 0)
         events = pieces.events.astype(logs.dtype)
         expected = jnp.exp(logs) * pieces.lengths.astype(logs.dtype) * tick
-        parts = shares[..., None] * values[None]
-        added, others = jnp.matmul((~kin).astype(logs.dtype), parts, precision="highest")
-        change = jnp.where(real[None], jnp.log1p(added) + others - drive[None], 0)
+        # The evidence needs no more than float32, whose logarithms are much quicker.
+        parts = (shares[..., None] * values[None]).astype(jnp.float32)
+        added, others = jnp.matmul((~kin).astype(jnp.float32), parts, precision="highest")
+        change = jnp.where(
+            real[None], jnp.log1p(added) + others - drive[None].astype(added.dtype), 0
+        )
+        without = jnp.stack([change, jnp.exp(jnp.minimum(change, 80))]).astype(logs.dtype)
         return _Sums(
             sums.terms + terms(pieces, logs, tick),
             sums.slopes + slopes * (events - expected)[None],
             sums.information + jnp.dot(slopes * expected[None], slopes.T, precision="highest"),
             sums.events + events,
-            sums.without + jnp.stack([change * events[None], jnp.exp(change) * expected[None]]),
+            sums.without + without * jnp.stack([events, expected])[:, None],
             jnp.maximum(sums.highest, jnp.where(real, logs - level, -jnp.inf)),
         )
 

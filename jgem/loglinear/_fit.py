@@ -74,7 +74,7 @@ def fit(
     learned = structure.roles is not None
     sparsity = ("group" if group else "lasso") if is_traced(penalty) or penalty else None
     start = Model(structure, mean_log_rates(events), np.zeros(shape))
-    settings = events.tick, RIDGE if learned else _FAINT_RIDGE, _ENOUGH, penalty * 1.0
+    settings = _ENOUGH, events.tick, RIDGE if learned else _FAINT_RIDGE, penalty * 1.0
     work = functools.partial(fit_exactly, sparsity=sparsity)
     exact = each_label(work, *start.laid_out(events), *settings).first(shape[1])
     model = Model(

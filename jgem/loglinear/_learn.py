@@ -1,5 +1,6 @@
 """Learn a log-linear model with nothing to tune."""
 
+import dataclasses
 import math
 from typing import Unpack
 
@@ -63,29 +64,26 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     found = search(Weights(), events, request, sizes)
     cuts, (bias, additive) = found.outcomes.fitted[:2]
     clips = xp.where(cuts.counting, NO_CLIP, 1).astype(np.int32)
-    terms = found.windows, clips, cuts.counting & ~additive[:, None], events.labels
+    damped = cuts.counting & ~additive[:, None]
+    structure = Structure(
+        found.windows, clips, damped, events.labels, additive, None, found.context
+    )
 
     # The search's sample gives the weights a close start, and the exact likelihood settles them.
-    biases = mean_log_rates(events) + bias + found.level
-    rough = Model(
-        Structure(*terms, additive, context=found.context), biases, cuts.weights.astype(float)
-    )
+    # A label that follows the order of events has had a larger sample, and each pass is dear.
+    biases = mean_log_rates(events) + bias + found.outcomes.tables.level
+    rough = Model(structure, biases, cuts.weights.astype(float))
+    enough = xp.where(found.outcomes.follows_order, 1.0, _ENOUGH)
     laid_out = rough.laid_out(events, found.survey.timeline)
-    exact = each_label(fit_exactly, *laid_out, events.tick, RIDGE, _ENOUGH)
+    exact = each_label(fit_exactly, *laid_out, events.tick, RIDGE, own=(enough,))
     exact = exact.first(clips.shape[1])
 
     roles, p_values = found.judge(exact.evidence)
-    context = found.full_context
-    has_order = context is not None and context.reads_order
-    shift = found.full_level - found.level
-    headroom = xp.maximum(context.values.max(axis=-1), 0).sum(axis=-1) + shift if has_order else 0
     model = Model(
-        Structure(*terms, additive, roles, context),
-        biases=exact.bias + shift,
+        dataclasses.replace(structure, roles=roles),
+        biases=exact.bias,
         weights=exact.weights,
-        ceilings=xp.nan_to_num(
-            exact.highest + math.log(2) + xp.maximum(headroom, 0), neginf=np.inf
-        ),
+        ceilings=exact.highest + math.log(2),
         covariance=exact.robust_covariance,
         evidence=exact.evidence,
         p_values=p_values,
@@ -93,5 +91,4 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
         inputs=tuple(np.array(events.labels, object)[request.is_input]),
         dated=events.dated,
     )
-    log_likelihoods = model.log_likelihoods(events) if has_order else exact.log_likelihood
-    return Fit(model, (log_likelihoods - exact.penalty - found.penalty).sum(), found.status)
+    return Fit(model, (exact.log_likelihood - exact.penalty - found.penalty).sum(), found.status)

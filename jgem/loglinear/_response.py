@@ -1,5 +1,6 @@
 """How a log-linear model's windows make a rate."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ class Response(NamedTuple):
     def values(self, counts: Int[Array, "window time"]) -> Float[Array, "window time"]:
         """What one label's coefficients are multiplied by."""
         clipped = jnp.minimum(counts, self.clips[:, None]).astype(self.weights.dtype)
-        return jnp.where(self.damped[:, None], jnp.log2(1 + clipped), clipped)
+        return jnp.where(self.damped[:, None], _log2(1 + clipped), clipped)
 
     def log_rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
         """One label's log rates, given the sum of its context tables."""
@@ -37,6 +38,12 @@ class Response(NamedTuple):
         """One label's, with so many slots for windows."""
         weights, clips, damped = (pad(field[:slots], slots, 0) for field in self[1:4])
         return self._replace(weights=weights, clips=clips, damped=damped)
+
+
+def _log2(values: Array) -> Array:
+    """`log2`, from float32's and one step of Newton's method: a CPU does not vectorise float64's."""
+    rough = jnp.log(values.astype(jnp.float32)).astype(values.dtype)
+    return (rough + (values * jnp.exp(-rough) - 1)) / math.log(2)
 
 
 def coefficients(weights: Array, additive: Array) -> Float[Array, "2 *window"]:

@@ -42,7 +42,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     check_states(most, threshold=1)
     slots = most if is_traced(events) else max(most, _WINDOWS)
     found = search(Table(), events, request, (slots,), activity=False)
-    structure = Structure(found.windows, events.labels, context=found.full_context)
+    structure = Structure(found.windows, events.labels, context=found.context)
     model, exposure, log_likelihoods = fit_in_context(structure, events, found.survey.timeline)
     used = structure.used.shape[1]
     roles, p_values = found.judge(exposure.evidence[:, :used])

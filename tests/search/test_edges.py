@@ -14,7 +14,9 @@ from jgem._model import Role
 from jgem._rates.report import interval
 from jgem._search.verdicts import pair_roles
 
-both_learners = pytest.mark.parametrize("learn", [jgem.learn, tgem.learn], ids=["loglinear", "tgem"])
+both_learners = pytest.mark.parametrize(
+    "learn", [jgem.learn, tgem.learn], ids=["loglinear", "tgem"]
+)
 ALARM = 1e-3  # the chance that a statistical test here fails on correct code
 SMALL_KINDS = [kind for kind in KINDS if kind != "daily-rhythm"]  # which share one compilation
 
@@ -88,7 +90,9 @@ def test_an_effect_is_measured_given_the_context_and_a_refit_keeps_it(module, na
 @both_learners
 def test_the_wait_before_an_exact_lag_is_not_excitation(learn):
     edge = the_edge(learn(PAIRS["exact-lag"](0).events))
-    exciting = [lags for lags, (low, _) in zip(edge.windows, edge.intervals, strict=True) if low > 0]
+    exciting = [
+        lags for lags, (low, _) in zip(edge.windows, edge.intervals, strict=True) if low > 0
+    ]
     assert exciting == [(39, 40)]
 
 
@@ -122,7 +126,9 @@ def test_a_stricter_rate_turns_edges_into_links(learn):
 @both_learners
 def test_every_learner_keeps_to_the_constraints(learn):
     events = KINDS["independent"](0, True).events
-    assert between_labels(learn(events, forbidden=[("A", "B")], required=[("C", "D")])) == {("C", "D")}
+    assert between_labels(learn(events, forbidden=[("A", "B")], required=[("C", "D")])) == {
+        ("C", "D")
+    }
     assert not jgem.edges(learn(events, inputs="A"))
     assert learn(events, horizon=20).model.memory <= 20
 
