@@ -9,7 +9,7 @@ from jgem._errors import InputError
 from jgem._events.names import listed
 from jgem._files.headings import is_unnamed, named_columns, usual_columns
 from jgem._files.lifecycle import has_starts_and_ends
-from jgem._files.time_columns import Head, find_time, left_out
+from jgem._files.time_columns import Head, find_time, larger_parts, left_out
 
 HEAD_ROWS = 100  # by whose cells a column is judged
 _NUMBER = r"[+-]?(\d[\d.,]*|\.\d+)(e[+-]?\d+)?|nan?"
@@ -121,10 +121,8 @@ class _Search:
             time = tuple(at for at in found if at is not None)
             if not time and not self.problems:
                 self.problems.append("time= must name a column")
-            if time and (rest := left_out(self.head, time, self.free)):
-                self.notes.append(
-                    f"not used, but may hold part of the time: {self.head.listed(rest)}"
-                )
+            if time:
+                self._note_unused(left_out(self.head, time, self.free))
             return time
         try:
             time = find_time(self.head, self.free)
@@ -137,8 +135,16 @@ class _Search:
             self.problems.append("the first row holds an event: add a row of column names above it")
         elif not time:
             self.problems.append("no column has a usual name for the time: name one with time=")
+        else:
+            self._note_unused(larger_parts(self.head, time, self.free))
         self.free = [at for at in self.free if at not in time]
         return time
+
+    def _note_unused(self, columns: list[int]) -> None:
+        if columns:
+            self.notes.append(
+                f"not used, but may hold part of the time: {self.head.listed(columns)}"
+            )
 
     def label(self, given: Any) -> int | None:
         # An EventId is the kind of event in a parsed system log, and elsewhere a row's number.

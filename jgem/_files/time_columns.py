@@ -17,6 +17,7 @@ _DAY = (
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m)?\s?(z|utc|gmt|[+-]\d\d:?\d\d)?"
 _STAMP = rf"{_DAY}(,? |[t:_-])\d\d?[:.]\d\d.*"
 _HAS_SECONDS = r".*\d:\d\d:\d\d([^.,\d].*)?|\d{6}"
+_SUFFIX_NAMES = r"^$|ampm|meridie|period|zone|offset|tz"
 _FRACTIONS = ("millisecond", "microsecond", "nanosecond")
 
 
@@ -75,16 +76,28 @@ def left_out(head: Head, chosen: Sequence[int], free: Sequence[int]) -> list[int
             at
             for at in others
             if re.fullmatch(r".*(time|hour|hours|ofday)|hrs?|hh(mm(ss)?)?", folded(head.names[at]))
+            or part_of(head.names[at]) in ("hour", "minute", "second")
             or head.holds(at, f"{NO_DAY}?{_CLOCK}")
             or (head.holds(at, _STAMP) and not _is_day(head, at))
         ]
+    rest = []
     if head.holds(last, _HAS_SECONDS) or (
         part_of(head.names[last]) == "second" and head.holds(last, r"\d+")
     ):
-        return [
-            at for at in others if part_of(head.names[at]) in _FRACTIONS and head.holds(at, r"\d+")
-        ]
-    return []
+        fractions = (at for at in others if part_of(head.names[at]) in _FRACTIONS)
+        rest += [at for at in fractions if head.holds(at, r"\d+")]
+    if head.holds(last, r"[^+]*\d:\d\d([.,]\d+)?"):  # it may lack AM or PM, or its offset
+        for at in (at for at in others if re.search(_SUFFIX_NAMES, folded(head.names[at]))):
+            rest += [at] if head.holds(at, r"[ap]m|[+-]\d\d:?\d\d") else []
+    return rest
+
+
+def larger_parts(head: Head, chosen: Sequence[int], free: Sequence[int]) -> list[int]:
+    """Columns such as `Day` beside a time that is a small number, and so may restart each day."""
+    if len(chosen) > 1 or not head.holds(chosen[0], r"\d{1,5}([.,]\d*)?"):
+        return []
+    larger = (*CALENDAR, "hour", "minute")
+    return [at for at in free if at not in chosen and part_of(head.names[at]) in larger]
 
 
 def _candidates(head: Head, free: Sequence[int]) -> list[int]:
@@ -124,12 +137,8 @@ def _parts(head: Head, free: Sequence[int]) -> dict[str, int]:
             parts.setdefault(part, at)
     if "month" not in parts:
         parts.pop("day", None)
-    if (
-        len(parts) == 1
-        and "second" in parts
-        and usual_columns(head.names, "time") == [*parts.values()]
-    ):
-        return {}  # seconds are then the whole time
+    if "minute" not in parts and usual_columns(head.names, "time") == [parts.get("second")]:
+        del parts["second"]  # they are the whole time
     return parts
 
 

@@ -88,7 +88,7 @@ def _joined(
             *parts[dates:],
         ]
     texts = [Cells(text, row) for _, text in parts]
-    if texts[0].head().match(f".*{MIDNIGHT}.*").any():
+    if texts[0].head().match(f".*{MIDNIGHT}.*").any() and not _is_suffix(texts[1]):
         texts[0] = texts[0].replace(rf"{MIDNIGHT}(?:Z|[+-]\d\d:?\d\d)?$", "")
     if texts[-1].head().match(f"{NO_DAY}.*").any():
         texts[-1] = texts[-1].replace(f"^{NO_DAY}", "")
@@ -98,6 +98,11 @@ def _joined(
             longest = pc.max(pc.utf8_length(filled[at])).as_py() or 0
             filled[at] = pc.utf8_lpad(filled[at], longest + longest % 2, "0")
     return pc.binary_join_element_wise(*filled, pa.scalar(" ", pa.large_string()))
+
+
+def _is_suffix(cells: Cells) -> bool:
+    """Whether a column only completes a time of day, with AM or PM or with an offset."""
+    return bool(cells.head().match(r"(?i:[ap]m)|[+-].*").any())
 
 
 def _seconds(part: str, text: Column, row: Callable[[int], str]) -> np.ndarray:

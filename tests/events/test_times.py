@@ -75,6 +75,8 @@ def test_typed_parts_in_a_frame():
         ("Date,Uhrzeit", "%Y-%m-%d,%H:%M:%S", {"time": ("Date", "Uhrzeit")}),
         ("Date,Logged", "%Y-%m-%d,%Y-%m-%d %H:%M:%S", {"time": "Logged"}),
         ("Date,Hours,Min,Sec", "%Y-%m-%d,%H,%M,%S", {"time": ("Date", "Hours", "Min", "Sec")}),
+        ("Date,Time,AM/PM", "%Y-%m-%d,%I:%M:%S,%p", {"time": ("Date", "Time", "AM/PM")}),
+        ("Time,UTC offset", "%Y-%m-%d %H:%M:%S,+00:00", {"time": ("Time", "UTC offset")}),
         ("Time,ms", "%Y-%m-%d %H:%M:%S,0", {"time": ("Time", "ms")}),
     ],
 )
@@ -84,6 +86,14 @@ def test_a_column_that_may_be_part_of_the_time_is_asked_about(read, header, layo
     assert read(written(header, layout), **options).times.tolist() == seconds(*DATES)
     alone = read(written(header, layout), time=header.split(",")[0])
     assert "may hold part of the time" in alone.notes[1]
+
+
+def test_numbers_beside_a_day(read):
+    with pytest.raises(InputError, match="'seconds' may hold part of the time"):
+        read("Date,seconds,label\n2024-01-13,1.5,A\n")
+    events = read("Year,Day,seconds,label\n2024,1,1.5,A\n")
+    assert events.times.tolist() == [1.5]
+    assert events.notes[1] == "not used, but may hold part of the time: 'Year', 'Day'"
 
 
 def test_fractions_of_a_second(read):
