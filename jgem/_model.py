@@ -64,7 +64,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Link:
-    """Two labels that go together with no direction shown: a shared cause, or each drives the other.
+    """Two labels that go together with no direction shown: a shared cause, or mutual drive.
 
     Attributes:
         labels: The pair, in the order of the model's labels.
@@ -214,6 +214,12 @@ class Fit(Generic[M]):
         from jgem._display import fit_as_html
 
         return fit_as_html(self)
+
+
+def ranked_links(model: Model) -> list[Link]:
+    """A model's links, strongest first. A model that can have none need not have the method."""
+    found = model.links() if hasattr(model, "links") else []
+    return sorted(found, key=lambda link: link.strength, reverse=True)
 
 
 def as_model(model: Model | Fit) -> Model:

@@ -12,7 +12,7 @@ import numpy as np
 
 import jgem
 from jgem._cli.paths import Source, check_outputs
-from jgem._display import EDGES_SHOWN, Table, edge_table, fit_table
+from jgem._display import EDGES_SHOWN, fit_tables, graph_tables
 from jgem._errors import InputError
 from jgem._files.atomic import replacing
 from jgem._model import Fit, Model, as_model
@@ -23,12 +23,12 @@ def check_report(options: Namespace, kind: str, source: Source = None) -> None:
     """Refuse now what would fail after the work."""
     if options.rates and kind != "tgem":
         raise InputError(f"--rates needs a tgem model: a {kind} model has no rate tables")
-    names = ("out", "plot", "edges")
+    names = ("out", "plot", "edges", "links")
     check_outputs({f"--{name}": getattr(options, name, None) for name in names}, source)
 
 
 def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> None:
-    """Write the files, and print the edges as a table, or as JSON with the `extra` fields."""
+    """Write the files, and print the graph as tables, or as JSON with the `extra` fields."""
     model = as_model(result)
     # Files come first: a closed pipe must not cost the user a model that took long to learn.
     with ExitStack() as drafts:  # they are all complete before any takes its place
@@ -36,6 +36,8 @@ def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> 
             jgem.save(model, drafts.enter_context(replacing(options.out)))
         if options.edges:
             jgem.write_edges(model, drafts.enter_context(replacing(options.edges)))
+        if options.links:
+            jgem.write_links(model, drafts.enter_context(replacing(options.links)))
         if options.plot:
             _draw(model, drafts.enter_context(replacing(options.plot)), options.plot.suffix)
 
@@ -43,9 +45,7 @@ def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> 
         print_json(_as_record(result, model, kind, options.rates) | extra)
         return
     top = EDGES_SHOWN if options.top is None else options.top or None
-    tables: list[Table] = [
-        fit_table(result, top) if isinstance(result, Fit) else edge_table(model, top)
-    ]
+    tables = fit_tables(result, top) if isinstance(result, Fit) else graph_tables(model, top)
     if options.rates:
         tables += [jgem.tgem.rate_table(model, label, limit=None) for label in model.labels]
     print(*tables, sep="\n\n")
@@ -61,6 +61,7 @@ def _as_record(result: Fit | Model, model: Any, kind: str, rates: bool) -> dict[
         "model": kind,
         "labels": model.labels,
         "edges": [dataclasses.asdict(edge) for edge in jgem.edges(model)],
+        "links": [dataclasses.asdict(link) for link in jgem.links(model)],
     }
     if isinstance(result, Fit):
         record["score"], record["converged"] = result.score, result.converged

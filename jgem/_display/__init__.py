@@ -1,6 +1,13 @@
 """Results as a person reads them, in a terminal or a notebook."""
 
-from jgem._display.fits import EDGES_SHOWN, edge_table, fit_as_html, fit_as_text, fit_table
+from jgem._display.fits import (
+    EDGES_SHOWN,
+    edge_table,
+    fit_as_html,
+    fit_as_text,
+    fit_tables,
+    graph_tables,
+)
 from jgem._display.table import Table, Tabular
 from jgem._display.words import (
     counted,
@@ -21,7 +28,8 @@ __all__ = [
     "edge_table",
     "fit_as_html",
     "fit_as_text",
-    "fit_table",
+    "fit_tables",
+    "graph_tables",
     "lag",
     "moment",
     "number",

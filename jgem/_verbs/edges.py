@@ -1,6 +1,6 @@
 """The graph of any model."""
 
-from jgem._model import Edge, Fit, Link, Model, as_model
+from jgem._model import Edge, Fit, Link, Model, as_model, ranked_links
 
 
 def edges(model: Model | Fit) -> list[Edge]:
@@ -23,5 +23,4 @@ def links(model: Model | Fit) -> list[Link]:
     Each helps to predict the other, and the model's rates use that. But neither shows an onset
     that a shared cause would not give. Only a learned model has links.
     """
-    found = as_model(model).links()
-    return sorted(found, key=lambda link: link.strength, reverse=True)
+    return ranked_links(as_model(model))

@@ -1,6 +1,5 @@
 """What fits and tables print."""
 
-import dataclasses
 import math
 from html.parser import HTMLParser
 
@@ -13,7 +12,12 @@ from hypothesis import strategies as st
 import jgem
 from jgem import tgem
 from jgem._display import Table, edge_table, lag, moment, number, printable, short_names, window
-from tests.show.models import HOSTILE, chain
+from jgem._model import Role
+from tests.show.models import HOSTILE, chain, mixed, with_roles
+
+
+def as_fit(model, status=0):
+    return tgem.Fit(model, np.float64(0), np.int32(status))
 
 
 def counted_fit(status=0):
@@ -21,7 +25,7 @@ def counted_fit(status=0):
     graph = tgem.structure({"B": {"A": [300]}})
     counts, durations = np.array([[50, 0], [100, 400]]), np.array([[2000.0, 0], [1000, 1000]])
     model = tgem.Model(graph, counts / np.maximum(durations, 1), counts, durations, dated=True)
-    return tgem.Fit(model, np.float64(0), np.int32(status))
+    return as_fit(model, status)
 
 
 class Page(HTMLParser):
@@ -46,12 +50,35 @@ def test_a_fit_prints_its_edge_with_closed_form_figures():
     assert " ".join(row.split()) == f"A B (0, 5 min] excites x4 {interval} {evidence}"
 
 
-def test_remarks_and_an_unfinished_status_follow_the_edges():
-    fit = dataclasses.replace(counted_fit(jgem.Status.MAX_WINDOWS), context=(("<tides>", ("B",)),))
+def test_remarks_and_an_unfinished_status_come_last():
+    fit = as_fit(mixed(["1", "2", "3", "<tides>"]), jgem.Status.MAX_WINDOWS)
     *_, remark, status = repr(fit).splitlines()
     assert "<tides>" in remark
     assert "raise max_windows" in status
     assert {remark, status} <= set(Page(fit._repr_html_()).texts)
+
+
+@pytest.mark.parametrize(("p_value", "shown"), [(0.00314, "0.0031"), (0, "<0.0001"), (1, "1")])
+def test_a_learned_edge_shows_its_p_value(p_value, shown):
+    fit = as_fit(mixed(p_value=p_value))
+    _, header, _, row, *_ = repr(fit).splitlines()
+    assert (header.split()[-1], row.split()[-1]) == ("p-value", shown)
+    assert shown in Page(fit._repr_html_()).texts
+
+
+def test_links_have_a_table_of_their_own():
+    fit = as_fit(mixed(["A", "B", "C<i>", "D"]))
+    edges, links = (table.splitlines() for table in repr(fit).split("\n\n"))
+    assert (edges[0], len(edges)) == ("1 edge among 4 labels", 4)
+    assert links[0].startswith("1 link: ")
+    assert links[3].split() == ["B", "C<i>", "1", "x3"]
+    assert fit._repr_html_().count("<table>") == 2
+    assert "C<i>" in Page(fit._repr_html_()).texts
+
+
+def test_many_links_are_cut_short():
+    lines = repr(as_fit(with_roles(chain(range(14)), [Role.LINK] * 13))).splitlines()
+    assert (lines[0], lines[-1]) == ("0 edges among 14 labels", "... and 3 weaker links")
 
 
 def test_a_long_table_is_cut_with_a_count():
