@@ -10,9 +10,11 @@ from ._events.events import Events as Events
 from ._events.split import split as split
 from ._files.export import edges_to_frame as edges_to_frame
 from ._files.export import events_to_frame as events_to_frame
+from ._files.export import links_to_frame as links_to_frame
 from ._files.export import to_networkx as to_networkx
 from ._files.export import write_edges as write_edges
 from ._files.export import write_events as write_events
+from ._files.export import write_links as write_links
 from ._files.frames import from_frame as from_frame
 from ._files.neighbours import from_pynapple as from_pynapple
 from ._files.read import read_events as read_events

@@ -1,11 +1,12 @@
-"""Edges and events out: to data frames, CSV, Parquet and networkx."""
+"""Edges, links and events out: to data frames, CSV, Parquet and networkx."""
 
 import io
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,25 +18,36 @@ from jgem._files.atomic import replacing
 from jgem._files.formats import JSON, NOT_TEXT, PARQUET, format_of
 from jgem._files.spelling import as_cell
 from jgem._model import Edge, Fit, Model, as_model
-from jgem._verbs.edges import edges
+from jgem._verbs.edges import edges, links
 
 if TYPE_CHECKING:
     import networkx
     import pandas
 
 Target = str | os.PathLike[str] | TextIO
-EDGE_COLUMNS = ("parent", "child", "windows", "effect", "effect_low", "effect_high", "evidence")
+EDGE_COLUMNS = (
+    *("parent", "child", "windows"),
+    *("effect", "effect_low", "effect_high", "evidence", "p_value"),
+)
+LINK_COLUMNS = ("label", "other_label", "reach", "effect", "evidence")
 CHUNK = 1 << 16
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class _Pairs(NamedTuple):
+    """A table of edges or links. The first two cells of a row are labels."""
+
+    columns: Sequence[str]
+    rows: list[tuple[Any, ...]]
 
 
 def edges_to_frame(model: Model | Fit, *, by_window: bool = False) -> "pandas.DataFrame":
     """A pandas frame with a row for each edge, strongest first, or for each window of each edge.
 
     The columns are `parent`, `child`, `windows` (as text), `effect` (a log rate ratio), its 95%
-    interval `effect_low` and `effect_high`, and the edge's `evidence`. With `by_window`, the
-    numbers `lag_low` and `lag_high` take the place of `windows`.
+    interval `effect_low` and `effect_high`, and the edge's `evidence` and `p_value`. With
+    `by_window`, the numbers `lag_low` and `lag_high` take the place of `windows`.
 
     Example:
         >>> from jgem import tgem
@@ -43,10 +55,7 @@ def edges_to_frame(model: Model | Fit, *, by_window: bool = False) -> "pandas.Da
         >>> edges_to_frame(model).iloc[0, :3].tolist()
         ['A', 'B', '(0, 2]']
     """
-    import pandas
-
-    names, rows = _edge_table(model, by_window)
-    return pandas.DataFrame(rows, columns=names).astype(dict.fromkeys(names[3:], float))
+    return _as_frame(_edge_table(model, by_window))
 
 
 def write_edges(model: Model | Fit, target: Target, *, by_window: bool = False) -> None:
@@ -54,11 +63,21 @@ def write_edges(model: Model | Fit, target: Target, *, by_window: bool = False) 
 
     In CSV, a label that a spreadsheet would run as a formula gets an apostrophe before it.
     """
-    if written_format(target) in PARQUET:
-        _write_parquet(edges_to_frame(model, by_window=by_window), target)
-    else:
-        names, rows = _edge_table(model, by_window)
-        _write_rows((map(as_cell, row) for row in [names, *rows]), target)
+    _write_pairs(_edge_table(model, by_window), target)
+
+
+def links_to_frame(model: Model | Fit) -> "pandas.DataFrame":
+    """A pandas frame with a row for each of `jgem.links`, strongest first.
+
+    The columns are `label` and `other_label`, whose order means nothing, `reach` (the longest
+    lag), `effect` (a log rate ratio) and `evidence`.
+    """
+    return _as_frame(_link_table(model))
+
+
+def write_links(model: Model | Fit, target: Target) -> None:
+    """Write `links_to_frame`, in the formats of `write_edges`."""
+    _write_pairs(_link_table(model), target)
 
 
 def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
@@ -67,6 +86,9 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     An arrow has the columns of `edges_to_frame` that are known, and `weight`, the size of its
     effect. All are text or numbers, so networkx can write the graph as GraphML or GEXF. XML
     cannot hold control characters, so in a node's name they are written as escapes.
+
+    A link has no direction, so it is no arrow, and no path runs along it. `graph.graph["links"]`
+    holds the rows of `links_to_frame` as JSON text, with the nodes' names, which GraphML keeps.
 
     Example:
         >>> from jgem import tgem
@@ -83,6 +105,11 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     for parent, child, *rest in rows:
         known = {name: cell for name, cell in zip(names[2:], rest, strict=True) if cell is not None}
         graph.add_edge(nodes[parent], nodes[child], weight=abs(known["effect"]), **known)
+    linked = [
+        dict(zip(LINK_COLUMNS, (nodes[label], nodes[other], *rest), strict=True))
+        for label, other, *rest in _link_table(model).rows
+    ]
+    graph.graph["links"] = json.dumps(linked)
     return graph
 
 
@@ -124,23 +151,42 @@ def _node_names(labels: tuple[Label, ...]) -> dict[Label, Label]:
     return nodes
 
 
-def _edge_table(model: Model | Fit, by_window: bool) -> tuple[list[str], list[tuple[Any, ...]]]:
+def _as_frame(table: _Pairs) -> "pandas.DataFrame":
+    import pandas
+
+    numbers = {name: float for name in table.columns[2:] if name != "windows"}
+    return pandas.DataFrame(table.rows, columns=list(table.columns)).astype(numbers)
+
+
+def _write_pairs(table: _Pairs, target: Target) -> None:
+    if written_format(target) in PARQUET:
+        _write_parquet(_as_frame(table), target)
+    else:
+        _write_rows((map(as_cell, row) for row in [table.columns, *table.rows]), target)
+
+
+def _link_table(model: Model | Fit) -> _Pairs:
+    rows = [(*link.labels, link.reach, link.effect, link.evidence) for link in links(model)]
+    return _Pairs(LINK_COLUMNS, rows)
+
+
+def _edge_table(model: Model | Fit, by_window: bool) -> _Pairs:
     names = list(EDGE_COLUMNS)
     if by_window:
         names[2:3] = "lag_low", "lag_high"
-    return names, [row for edge in edges(model) for row in _edge_rows(edge, by_window)]
+    return _Pairs(names, [row for edge in edges(model) for row in _edge_rows(edge, by_window)])
 
 
 def _edge_rows(edge: Edge, by_window: bool) -> Iterator[tuple[Any, ...]]:
-    unknown = (None, None)
+    unknown, support = (None, None), (edge.evidence, edge.p_value)
     if by_window:
         for at, window in enumerate(edge.windows):
             interval = edge.intervals[at] if edge.intervals else unknown
-            yield edge.parent, edge.child, *window, edge.effects[at], *interval, edge.evidence
+            yield edge.parent, edge.child, *window, edge.effects[at], *interval, *support
     else:
         windows = " ".join(f"({low:.12g}, {high:.12g}]" for low, high in edge.windows)
         interval = edge.interval or unknown
-        yield edge.parent, edge.child, windows, edge.effect, *interval, edge.evidence
+        yield edge.parent, edge.child, windows, edge.effect, *interval, *support
 
 
 def _event_columns(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import unicodedata
 
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 import jgem
 from jgem import tgem
 from tests.events.logs import assert_same, rows
+from tests.show.models import mixed
 
 NAMES = st.one_of(st.text("'=+-@\t\r\n\" ,;#10.aé", min_size=1, max_size=5), st.text(min_size=1))
 NAMES = NAMES.filter(lambda name: name.strip() and unicodedata.is_normalized("NFC", name))
@@ -117,3 +119,33 @@ def test_arrows_run_from_parent_to_child(folder):
     graph = networkx.read_graphml(folder / "graph.graphml")
     assert (list(graph.nodes), list(graph.edges)) == (["=1+1", "B", "alone"], [("=1+1", "B")])
     assert graph["=1+1"]["B"]["weight"] == pytest.approx(math.log(4))
+
+
+@pytest.mark.parametrize("by_window", [False, True])
+def test_the_p_value_is_the_last_column(by_window):
+    learned, given = (jgem.edges_to_frame(one, by_window=by_window) for one in (mixed(), MODEL))
+    assert list(learned.columns[-2:]) == ["evidence", "p_value"]
+    assert learned[["parent", "child", "p_value"]].to_numpy().tolist() == [["A", "B", 0.003]]
+    assert given["p_value"].isna().all()
+
+
+def test_links_as_a_frame_and_in_files(folder):
+    model = mixed(["1", "=2", "C", "D"])
+    frame, empty = jgem.links_to_frame(model), jgem.links_to_frame(MODEL)
+    assert list(frame.columns) == ["label", "other_label", "reach", "effect", "evidence"]
+    assert frame.iloc[:, :4].to_numpy().tolist() == [["=2", "C", 1, pytest.approx(math.log(3))]]
+    assert (len(empty), list(empty.columns)) == (0, list(frame.columns))
+    jgem.write_links(model, folder / "links.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(folder / "links.parquet"), frame)
+    jgem.write_links(model, folder / "links.csv")
+    assert pd.read_csv(folder / "links.csv")["label"].tolist() == ["'=2"]
+
+
+def test_a_link_is_no_arrow_and_survives_graphml(folder):
+    model = mixed(["A", "B", "C\x00", "D"])
+    networkx.write_graphml(jgem.to_networkx(model), folder / "graph.graphml")
+    graph = networkx.read_graphml(folder / "graph.graphml")
+    assert list(graph.edges(data="p_value")) == [("A", "B", 0.003)]
+    [link] = json.loads(graph.graph["links"])
+    assert (link["label"], link["other_label"], link["reach"]) == ("B", "C\\x00", 1)
+    assert link["other_label"] in graph
