@@ -12,14 +12,25 @@ from matplotlib.path import Path
 
 from jgem._display import ratio, window
 from jgem._events.events import Label
-from jgem._model import Edge
-from jgem.plot._style import BOTH, EXCITES, INHIBITS, INK, Names, Style, axes_or_new
+from jgem._model import Edge, Link
+from jgem.plot._style import (
+    BOTH,
+    EXCITES,
+    INHIBITS,
+    INK,
+    LINK_MEANING,
+    LINKED,
+    Names,
+    Style,
+    axes_or_new,
+)
 
 # Points are complex numbers here, and the labels lie on the unit circle.
 _FEW = 8  # labels: up to this many, names lie level and arrows list each window's effect
 _BEND = 0.15  # of an arrow's length, so that two opposite arrows lie apart
 _LOOP = 0.2  # how far a self-loop reaches out of the circle
 _MEANINGS = {EXCITES: "excites", INHIBITS: "inhibits", BOTH: "both, by lag"}
+_DASHED: Style = {"color": LINKED, "linestyle": "--", "linewidth": 1.2}
 
 
 class _Caption(NamedTuple):
@@ -28,9 +39,13 @@ class _Caption(NamedTuple):
 
 
 def draw_arrows(
-    ax: Axes | None, edges: Sequence[Edge], labels: Sequence[Label], dated: bool
+    ax: Axes | None,
+    edges: Sequence[Edge],
+    links: Sequence[Link],
+    labels: Sequence[Label],
+    dated: bool,
 ) -> Axes:
-    """Draw the labels, an arrow for each edge, and a key to the colours."""
+    """Draw the labels, an arrow for each edge, a dashed line for each link, and a key."""
     few, names = len(labels) <= _FEW, Names(labels)
     longest = max((len(names[label]) for label in labels), default=0)
     margin = 0.2 + 0.07 * max(longest, 8)  # inches that a name takes
@@ -40,10 +55,14 @@ def draw_arrows(
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set_axis_off()
 
-    order = _around_circle(edges, labels)
+    pairs = [(edge.parent, edge.child) for edge in edges] + [link.labels for link in links]
+    order = _around_circle(pairs, labels)
     turn = -2j * math.pi / max(len(order), 1)
     places = {label: -np.exp(turn * (at + 0.5)) for at, label in enumerate(order)}
     ax.scatter(*_xy(np.array([*places.values()])), s=70, color=INK, zorder=3)
+    for link in links:
+        ends = np.array([places[label] for label in link.labels])
+        ax.plot(*_xy(ends), zorder=0.5, **_DASHED)
 
     sizes = np.abs([edge.effect for edge in edges])
     largest = sizes[np.isfinite(sizes)].max(initial=1e-9)
@@ -74,28 +93,39 @@ def draw_arrows(
 
     for label, place in places.items():
         _name_node(ax, place, names, label, loops.get(label), few)
-    used = [colour for colour in _MEANINGS if colour in map(_colour, edges)]
-    if used:
-        key = [Line2D([], [], color=colour, linewidth=2.5) for colour in used]
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "fontsize": 9}
-        names.legend(ax, key, [_MEANINGS[colour] for colour in used], **below)
+    _add_key(ax, names, edges, links, drop=0.04 if few else 0)
     return ax
+
+
+def _add_key(
+    ax: Axes, names: Names, edges: Sequence[Edge], links: Sequence[Link], drop: float
+) -> None:
+    """Put the key under the axes, lowered by `drop` to clear a name at the foot of the circle."""
+    key = {
+        meaning: Line2D([], [], color=colour, linewidth=2.5)
+        for colour, meaning in _MEANINGS.items()
+        if colour in map(_colour, edges)
+    }
+    if links:
+        key[LINK_MEANING] = Line2D([], [], **_DASHED)
+    if key:
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -drop), "ncols": 4, "fontsize": 9}
+        names.legend(ax, list(key.values()), list(key), **below)
 
 
 def _xy(point: complex | np.ndarray) -> tuple[Any, Any]:
     return np.real(point), np.imag(point)
 
 
-def _around_circle(edges: Sequence[Edge], labels: Sequence[Label]) -> list[Label]:
-    """An order that keeps arrows short: swap two labels while that shortens them in all."""
+def _around_circle(pairs: Sequence[tuple[Label, Label]], labels: Sequence[Label]) -> list[Label]:
+    """An order that keeps lines short: swap two labels while that shortens them in all."""
     size = len(labels)
     code = {label: at for at, label in enumerate(labels)}
-    parents = [code[edge.parent] for edge in edges]
-    children = [code[edge.child] for edge in edges]
+    starts, ends = ([code[pair[side]] for pair in pairs] for side in range(2))
     seats = np.arange(size)
 
     def length() -> float:
-        return np.abs(np.sin(np.pi * (seats[parents] - seats[children]) / size)).sum()
+        return np.abs(np.sin(np.pi * (seats[starts] - seats[ends]) / size)).sum()
 
     best, improved = length(), True
     while improved and size <= 50:

@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter
 from jgem._display import lag
 from jgem._errors import InputError
 from jgem._events.events import Label
-from jgem._model import CONFIDENCE, Fit, Model, as_model
+from jgem._model import CONFIDENCE, Fit, Model, as_model, ranked_links
 from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new, mark_logarithmic
 
 _WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis
@@ -22,7 +22,9 @@ def effect(model: Model | Fit, parent: Label, child: Label, ax: Axes | None = No
     wanted = str(parent), str(child)
     edge = next((e for e in model.edges() if (str(e.parent), str(e.child)) == wanted), None)
     if edge is None:
-        raise InputError(f"the model has no edge from {parent!r} to {child!r}")
+        is_link = any({*map(str, link.labels)} == {*wanted} for link in ranked_links(model))
+        reason = ": they are a link, which has no direction" if is_link else ""
+        raise InputError(f"the model has no edge from {parent!r} to {child!r}{reason}")
     ax = axes_or_new(ax, height=3.4)
 
     lo, hi = np.transpose(edge.windows)

@@ -7,15 +7,16 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.lines import Line2D
 
 from jgem._display import counted, ratio
 from jgem._errors import InputError
 from jgem._events.events import Label
-from jgem._model import Edge, Fit, Model, as_model
+from jgem._model import Edge, Fit, Link, Model, as_model, ranked_links
 from jgem._verbs.edges import edges as ranked_edges
 from jgem._verbs.inputs import as_count
 from jgem.plot._arrows import draw_arrows
-from jgem.plot._style import EXCITES, INHIBITS, Names, axes_or_new
+from jgem.plot._style import EXCITES, INHIBITS, LINK_MEANING, LINKED, Names, Style, axes_or_new
 
 _MOST_NODES, _MOST_ARROWS = 24, 45  # past either, arrows cannot be followed
 _MOST_NAMES = 150  # past this, a matrix has no room to name its rows
@@ -30,50 +31,56 @@ def graph(
 ) -> Axes:
     """Draw which labels excite (orange) or inhibit (blue) which.
 
-    An arrow's width grows with the size of its effect, and its text gives its windows. A graph of
-    more than 24 labels or 45 edges is drawn as a matrix of effects. With more than 24 labels,
-    those that have no edge are left out, and counted in the title.
+    An arrow's width grows with the size of its effect, and its text gives its windows. A link is
+    a dashed grey line. A graph of more than 24 labels, or 45 edges and links, is drawn as a matrix
+    of effects, with grey rings for links. With more than 24 labels, those that have neither are
+    left out, and counted in the title.
 
     Args:
         model: A model or a fit.
         ax: Where to draw. By default, a new figure of a size that suits the graph.
         kind: `"arrows"` or `"matrix"`, to overrule the choice.
-        top: Draw only this many of the strongest edges.
+        top: Draw only this many of the strongest edges, and as many links.
     """
     if kind not in ("auto", "arrows", "matrix"):
         raise InputError(f"kind must be 'auto', 'arrows' or 'matrix', not {kind!r}")
     model = as_model(model)
-    found = ranked_edges(model)
-    edges = found if top is None else found[: as_count(top, "top", 10**9)]
-    labels = model.labels
+    all_edges, all_links = ranked_edges(model), ranked_links(model)
+    most = None if top is None else as_count(top, "top", 10**9)
+    edges, links, labels = all_edges[:most], all_links[:most], model.labels
     if len(labels) > _MOST_NODES:
-        linked = {label for edge in edges for label in (edge.parent, edge.child)}
-        labels = tuple(label for label in labels if label in linked)
+        joined = {label for edge in edges for label in (edge.parent, edge.child)}
+        joined.update(*(link.labels for link in links))
+        labels = tuple(label for label in labels if label in joined)
 
-    readable = len(labels) <= _MOST_NODES and len(edges) <= _MOST_ARROWS
+    readable = len(labels) <= _MOST_NODES and len(edges) + len(links) <= _MOST_ARROWS
     if kind == "arrows" or (kind == "auto" and readable) or not labels:
-        ax = draw_arrows(ax, edges, labels, model.dated)
+        ax = draw_arrows(ax, edges, links, labels, model.dated)
     else:
-        ax = _draw_matrix(ax, edges, labels)
+        ax = _draw_matrix(ax, edges, links, labels)
 
-    omitted = []
-    if len(edges) < len(found):
-        omitted.append(counted(len(found) - len(edges), "weaker edge"))
-    if len(labels) < len(model.labels):
-        omitted.append(counted(len(model.labels) - len(labels), "unlinked label"))
-    if omitted or not found:
-        note = f"Not drawn: {', '.join(omitted)}" if found else "No edges"
-        ax.set_title(note, loc="left", fontsize="small")
+    left_out = {
+        "weaker edge": len(all_edges) - len(edges),
+        "weaker link": len(all_links) - len(links),
+        "lone label": len(model.labels) - len(labels),
+    }
+    omitted = ", ".join(counted(count, noun) for noun, count in left_out.items() if count)
+    notes = [] if edges else ["No edges"]
+    notes += [f"Not drawn: {omitted}"] if omitted and labels else []
+    if notes:
+        ax.set_title(". ".join(notes), loc="left", fontsize="small")
     return ax
 
 
-def _draw_matrix(ax: Axes | None, edges: Sequence[Edge], labels: Sequence[Label]) -> Axes:
+def _draw_matrix(
+    ax: Axes | None, edges: Sequence[Edge], links: Sequence[Link], labels: Sequence[Label]
+) -> Axes:
     size = len(labels)
     named = size <= _MOST_NAMES
     side = max(4.5, size * 0.1) if named else 8
     names = Names(labels)
     margin = 0.06 * max(len(names[label]) for label in labels) if named else 0
-    ax = axes_or_new(ax, side + margin + 1.8, side + margin + 0.7)
+    ax = axes_or_new(ax, side + margin + (3 if links else 1.8), side + margin + 0.7)
 
     place = {label: at for at, label in enumerate(labels)}
     effects = np.full((size, size), np.nan)
@@ -92,11 +99,15 @@ def _draw_matrix(ax: Axes | None, edges: Sequence[Edge], labels: Sequence[Label]
     marks = np.linspace(-reach, reach, 5)
     bar.set_ticks(list(marks), labels=[f"\N{MULTIPLICATION SIGN}{ratio(mark)}" for mark in marks])
 
+    points = 72 * min(ax.bbox.size) / ax.figure.dpi
+    if links:
+        cells = [[place[label] for label in link.labels] for link in links]
+        _mark_links(ax, names, np.array(cells), points / size)
+
     ax.spines[:].set_visible(True)
     if not named:
         ax.set(xlabel="parent, by position", ylabel="child, by position")
         return ax
-    points = 72 * min(ax.bbox.size) / ax.figure.dpi
     style = {"fontsize": min(9, math.floor(0.9 * points / size) or 1), **names.style}
     texts = [names[label] for label in labels]
     ax.set_xticks(range(size), texts, rotation=90, **style)
@@ -107,3 +118,14 @@ def _draw_matrix(ax: Axes | None, edges: Sequence[Edge], labels: Sequence[Label]
     ax.tick_params(length=0)
     ax.set(xlabel="parent", ylabel="child")
     return ax
+
+
+def _mark_links(ax: Axes, names: Names, cells: np.ndarray, cell_points: float) -> None:
+    """Put a ring in both cells of each link, for it has no direction."""
+    ring: Style = {"color": LINKED, "marker": "o", "fillstyle": "none", "linestyle": "none"}
+    columns, rows = np.concatenate([cells, cells[:, ::-1]]).T
+    ax.plot(
+        columns, rows, markersize=min(0.55 * cell_points, 14), scalex=False, scaley=False, **ring
+    )
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8, "handletextpad": 0}
+    names.legend(ax, [Line2D([], [], **ring)], [LINK_MEANING], **beside)

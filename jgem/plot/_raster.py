@@ -98,6 +98,9 @@ def raster(
 
 
 def _draw_rate(ax: Axes, row: int, starts: np.ndarray, ends: np.ndarray, rates: np.ndarray) -> None:
+    # A path may be cut where the rate does not change. Those pieces are drawn as one.
+    firsts, lasts = np.diff(rates, prepend=np.nan) != 0, np.diff(rates, append=np.nan) != 0
+    starts, ends, rates = starts[firsts], ends[lasts], rates[firsts]
     peak, floor = rates.max(initial=0), row + 0.4
     heights = floor - 0.8 * np.repeat(rates, 2) / (peak or 1)
     corners = np.column_stack([starts, ends]).ravel()

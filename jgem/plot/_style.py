@@ -17,7 +17,8 @@ from jgem._events.events import Label
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 EXCITES, INHIBITS, BOTH, GREEN = "#d55e00", "#0072b2", "#cc79a7", "#009e73"
-INK, FAINT = "#333333", "#999999"
+INK, FAINT, LINKED = "#333333", "#999999", "#808080"
+LINK_MEANING = "link, no direction"
 
 Style: TypeAlias = dict[str, Any]  # keyword arguments for an artist
 

@@ -6,18 +6,21 @@ from matplotlib.axes import Axes
 
 from jgem._display import counted, number, window
 from jgem._errors import InputError
+from jgem._model import Role
 from jgem._verbs.inputs import as_count
 from jgem.plot._style import FAINT, GREEN, INK, Names, axes_or_new
 from jgem.tgem import Fit
 
 _GROWING = ("add", "split", "extend")
+_NOT_EDGES = {Role.LINK: " (link)", Role.CONTEXT: " (context)", Role.INPUT: " (input)"}
 
 
 def trace(fit: Fit, ax: Axes | None = None, *, top: int = 30) -> Axes:
     """Draw what each step of a timescale search gained, label by label, in the order taken.
 
     Steps that grow the model are green, and the others grey. The labels that gained most come
-    first, and only the first `top` steps are drawn.
+    first, and only the first `top` steps are drawn. A step says so if its parent ended as a link,
+    as context or as an input, and not as an edge.
     """
     if not isinstance(fit, Fit) or fit.trace is None:
         raise InputError("a trace needs the result of tgem.learn or of a tgem search")
@@ -29,9 +32,15 @@ def trace(fit: Fit, ax: Axes | None = None, *, top: int = 30) -> Axes:
     shown = shown[: as_count(top, "top", 10**9)]
 
     names = Names(fit.model.labels, width=20)
+    roles = {
+        (influence.parent, influence.child): remark
+        for role, remark in _NOT_EDGES.items()
+        for influence in fit.model.influences(role)
+    }
     texts = [
         f"{step.operation} {names.pair(step.parent, step.child)} "
         + window(*step.window, fit.model.dated)
+        + roles.get((step.parent, step.child), "")
         for step in shown
     ]
     ax = axes_or_new(ax, 4.5 + 0.06 * max(map(len, texts), default=0), 1.2 + 0.22 * len(shown))

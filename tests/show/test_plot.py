@@ -12,8 +12,10 @@ from matplotlib.text import Text
 
 import jgem
 from jgem import par, plot, tgem
-from jgem.plot._style import BOTH, EXCITES, INHIBITS
-from tests.show.models import HOSTILE, chain, fitted, log
+from jgem._model import Role
+from jgem.plot._style import BOTH, EXCITES, INHIBITS, LINK_MEANING, LINKED
+from jgem.tgem._fit import Trace
+from tests.show.models import HOSTILE, chain, fitted, log, mixed, with_roles
 
 
 @pytest.fixture(autouse=True)
@@ -64,6 +66,31 @@ def test_a_matrix_has_a_row_for_each_child():
     effects = plot.graph(signed_model(), kind="matrix").images[0].get_array()
     assert effects.count() == 3
     assert (effects[1, 0], effects[2, 1]) == pytest.approx((math.log(9), math.log(0.25)))
+
+
+def test_a_link_is_a_dashed_grey_line_and_context_is_not_drawn():
+    ax = plot.graph(mixed())
+    [line], [arrow] = ax.lines, ax.patches
+    assert (line.get_linestyle(), line.get_color()) == ("--", LINKED)
+    assert to_hex(arrow.get_edgecolor()) == EXCITES
+    places = {text.get_text(): text.get_position() for text in ax.texts}
+    ends = [min("ABCD", key=lambda name: math.dist(places[name], end)) for end in line.get_xydata()]
+    assert ends == ["B", "C"]
+    assert LINK_MEANING in rendered(ax)
+    assert LINK_MEANING not in rendered(plot.graph(chain("AB")))
+
+
+def test_a_matrix_marks_both_cells_of_a_link():
+    ax = plot.graph(mixed(), kind="matrix")
+    assert ax.images[0].get_array().count() == 1
+    assert sorted(ax.lines[0].get_xydata().tolist()) == [[1, 2], [2, 1]]
+    assert LINK_MEANING in rendered(ax)
+
+
+def test_labels_with_only_links_are_kept_and_cut_links_are_counted():
+    ax = plot.graph(with_roles(chain(range(30)), [Role.LINK] * 29), top=4)
+    assert len(ax.lines) == 4
+    assert ax.get_title("left") == "No edges. Not drawn: 25 weaker links, 25 lone labels"
 
 
 def test_a_large_graph_is_a_matrix_unless_it_is_cut():
@@ -134,6 +161,15 @@ def test_a_trace_has_a_bar_for_each_step():
     assert sorted(gains) == sorted(step.gain for step in fit.trace.steps()) != []
 
 
+def test_a_trace_tells_links_and_context_from_edges():
+    model, ones = mixed(), np.ones((4, 1))
+    windows = model.structure.windows
+    adds = (windows.parents >= 0).astype(np.int32)
+    trace = Trace(adds, windows.parents, windows.lo, windows.hi, ones, model.labels)
+    ticks = plot.trace(tgem.Fit(model, 0.0, 0, trace)).get_yticklabels()
+    assert [tick.get_text().partition("]")[2] for tick in ticks] == ["", " (link)", " (context)"]
+
+
 def test_a_path_names_the_first_weight_to_leave_zero():
     leader = np.random.default_rng(0).poisson(1.0, 1000)
     follower = np.random.default_rng(1).poisson(np.exp(0.4 * np.roll(leader, 1)))
@@ -158,6 +194,7 @@ def test_a_fit_check_draws_the_scaled_distance():
     [
         (lambda: plot.graph(chain("AB"), kind="pie"), "kind must be"),
         (lambda: plot.effect(chain("AB"), "B", "A"), "no edge from 'B' to 'A'"),
+        (lambda: plot.effect(mixed(), "B", "C"), "they are a link"),
         (lambda: plot.raster(log(), sequence="x"), "no sequence 'x'"),
         (lambda: plot.raster(log(), start=1e9), "start counts from"),
         (lambda: plot.trace(chain("AB")), "tgem search"),
