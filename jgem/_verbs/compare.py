@@ -12,7 +12,7 @@ from jgem._display import Table, Tabular, counted
 from jgem._errors import FitError, InputError
 from jgem._events.events import Events
 from jgem._events.split import split
-from jgem._model import Fit
+from jgem._model import Fit, ranked_links
 from jgem._verbs.inputs import as_events
 from jgem._verbs.score import Score, score
 
@@ -49,13 +49,15 @@ class Comparison(Tabular):
                 held_out.per_event,
                 held_out.per_event - constant.per_event,
                 len(self.fits[name].model.edges()),
+                len(ranked_links(self.fits[name].model)),
                 self.seconds[name],
             )
             for name, held_out in self.scores.items()
         ]
         title = f"Log-likelihood of {counted(int(constant.counts.sum()), 'held-out event')}"
         notes = [f"{name} was not fitted: {reason}" for name, reason in self.refusals.items()]
-        return Table(("model", "nats an event", "gain", "edges", "seconds"), rows, title, notes)
+        header = "model", "nats an event", "gain", "edges", "links", "seconds"
+        return Table(header, rows, title, notes)
 
 
 def compare(

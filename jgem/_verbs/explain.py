@@ -13,12 +13,16 @@ from jgem._display import Table, Tabular, lag, moment, number, window
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision, on_all_cores
-from jgem._model import Binned, Fit, Model
+from jgem._model import Binned, Edge, Fit, Model, Role
+from jgem._rates.model import WindowModel
 from jgem._verbs.inputs import on_host
 from jgem._verbs.moments import locate, reaching, recent, times_of
 
 _LAGS_SHOWN = 3
 _NOTABLE = 0.1  # the share of a rate that is worth a line under the table
+
+# For a parent and one of its windows, the positions of the events in it.
+_Held = dict[tuple[Label, tuple[float, float]], tuple[int, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +53,14 @@ class Explanation(Tabular):
         time: The time, in the user's unit.
         rate: Its rate then.
         baseline: The rate without any of the causes.
-        causes: The windows that held an event, the one that moved the rate most first. Where
-            parents interact, their ratios need not multiply to `rate / baseline`.
+        causes: The edges' windows that held an event, the one that moved the rate most first.
+            Where parents interact, their ratios need not multiply to `rate / baseline`.
         dated: Whether times are dates, in seconds from the Unix epoch.
         rate_without_past: The rate without any earlier event. It differs from `baseline` where
-            events act other than along edges: by their order, as activity, or as outside inputs.
+            events act other than along edges: through links, by their order, as activity, or as
+            outside inputs.
+        linked: Like `causes`, for the windows of links. Their events help to predict the label,
+            but are not shown to drive it, so `baseline` keeps them.
     """
 
     label: Label
@@ -63,24 +70,35 @@ class Explanation(Tabular):
     causes: tuple[Cause, ...]
     dated: bool
     rate_without_past: float
+    linked: tuple[Cause, ...] = ()
 
     def table(self) -> Table:
-        """A row for each cause."""
-        rows = []
-        for cause in self.causes:
-            ages = [lag(self.time - time, self.dated) for time in cause.times[::-1][:_LAGS_SHOWN]]
-            shown = ", ".join(ages + ["..."] * (cause.times.size > _LAGS_SHOWN))
-            where = str(cause.parent), window(*cause.window, self.dated)
-            rows.append((*where, cause.times.size, shown, cause.rate_without, cause.ratio))
+        """A row for each cause, and a line under them for each window of a link."""
+        rows = [
+            (
+                *(str(cause.parent), window(*cause.window, self.dated)),
+                *(cause.times.size, self._ages(cause), cause.rate_without, cause.ratio),
+            )
+            for cause in self.causes
+        ]
         rate = number(self.rate) + " a second" * self.dated
         title = f"{self.label} at {moment(self.time, self.dated)}: rate {rate}"
         note = f"Without all of these the rate would be {number(self.baseline)}."
         header = "parent", "window", "events", "how long before", "rate without", "rate ratio"
         notes = [note if rows else "No parent event was in its windows."]
+        notes += [
+            f"Linked, not shown to be a cause: {one.parent}, {self._ages(one)} before, "
+            f"with a rate ratio of {number(one.ratio)}."
+            for one in self.linked
+        ]
         if not math.isclose(self.rate_without_past, self.baseline, rel_tol=_NOTABLE):
             without = number(self.rate_without_past)
             notes.append(f"Other earlier events matter too: with none, it would be {without}.")
         return Table(header, rows, title, notes)
+
+    def _ages(self, cause: Cause) -> str:
+        ages = [lag(self.time - time, self.dated) for time in cause.times[::-1][:_LAGS_SHOWN]]
+        return ", ".join(ages + ["..."] * (cause.times.size > _LAGS_SHOWN))
 
 
 def explain(
@@ -121,29 +139,37 @@ def explain(
             rest = dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
             return float(model.rates_at(rest, position, elapsed)[0, child])
 
-        held = {
-            (edge.parent, lags): inside
-            for edge in model.edges()
-            if edge.child == model.labels[child]
-            for lags in edge.windows
-            if (inside := _in_window(model, events, position[0], tick, edge.parent, lags))
-        }
-    deletions = [(), tuple(range(len(events))), sum(held.values(), ()), *held.values()]
-    distinct = list(dict.fromkeys(deletions))
+        def held_by(influences: list[Edge]) -> _Held:
+            return {
+                (one.parent, lags): inside
+                for one in influences
+                if one.child == model.labels[child]
+                for lags in one.windows
+                if (inside := _in_window(model, events, position[0], tick, one.parent, lags))
+            }
+
+        by_edges = held_by(model.edges())
+        by_links = held_by(model.influences(Role.LINK) if isinstance(model, WindowModel) else [])
+    overall = (), tuple(range(len(events))), sum(by_edges.values(), ())
+    distinct = list(dict.fromkeys([*overall, *by_edges.values(), *by_links.values()]))
     rates = dict(zip(distinct, on_all_cores(rate_without, distinct), strict=True))
-    rate, bare, baseline, *withouts = (rates[dropped] for dropped in deletions)
-    causes = [
-        Cause(
-            *where,
-            times_of(events, position[0], events.ticks[list(inside)]),
-            without,
-            _ratio(rate, without),
+    rate, bare, baseline = (rates[dropped] for dropped in overall)
+
+    def ranked(held: _Held) -> tuple[Cause, ...]:
+        found = (
+            Cause(
+                *where,
+                times_of(events, position[0], events.ticks[list(inside)]),
+                rates[inside],
+                _ratio(rate, rates[inside]),
+            )
+            for where, inside in held.items()
         )
-        for (where, inside), without in zip(held.items(), withouts, strict=True)
-    ]
-    causes.sort(key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio)))
-    time = float(times_of(events, position[0], tick))
-    return Explanation(model.labels[child], time, rate, baseline, tuple(causes), events.dated, bare)
+        return tuple(sorted(found, key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio))))
+
+    subject = model.labels[child], float(times_of(events, position[0], tick))
+    causes, linked = ranked(by_edges), ranked(by_links)
+    return Explanation(*subject, rate, baseline, causes, events.dated, bare, linked)
 
 
 def _subject(

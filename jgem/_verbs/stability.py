@@ -87,6 +87,7 @@ def stability(
     Halves are made of whole sequences, after long ones are cut into blocks of time that keep their
     history. They come in complementary pairs, so an edge that rests on one episode is in at most
     half of them. Nothing is drawn twice, for a repeated coincidence would pass for evidence.
+    A half in which a pair is only a link does not count for its edge.
 
     Args:
         events: The log.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jgem
+from jgem._model import Role
 from tests.verbs.models import MODELS, chain, each_model, stream
 
 EVENTS = jgem.from_lists({"A": [1, 8, 9, 9.5, 10], "B": [10]}, start=0, end=20)
@@ -17,6 +18,27 @@ def test_each_window_gets_its_events_and_its_ratio():
     assert [cause.ratio for cause in found.causes] == [2, 2 / 3]
     assert "0.5, 1" in repr(found)
     assert "Other earlier events" not in repr(found)
+
+
+def with_role(role, name):
+    """The model in which B's influence on C has another role. C's own past stays an edge."""
+    model = MODELS[name]
+    roles = np.array([[0, 0], [0, 0], [role, Role.EDGE]], np.int8)
+    return dataclasses.replace(model, structure=dataclasses.replace(model.structure, roles=roles))
+
+
+@pytest.mark.parametrize("name", ["tgem", "loglinear"])
+@pytest.mark.parametrize("role", [Role.LINK, Role.CONTEXT, Role.INPUT])
+def test_only_an_edge_gives_a_cause(name, role):
+    events = jgem.from_lists({"B": [9.75], "C": [9.5, 10]}, start=0, end=20)
+    found = jgem.explain(with_role(role, name), events, -1)
+    as_edges = {cause.parent: cause for cause in jgem.explain(MODELS[name], events, -1).causes}
+    assert [cause.parent for cause in found.causes] == ["C"]
+    assert found.baseline == as_edges["C"].rate_without
+    linked = [(one.parent, one.times.tolist(), one.ratio) for one in found.linked]
+    assert linked == ([("B", [9.75], as_edges["B"].ratio)] if role == Role.LINK else [])
+    assert ("Linked, not shown to be a cause: B, 0.25 before" in repr(found)) == (role == Role.LINK)
+    assert "Other earlier events matter" in repr(found)
 
 
 def test_any_moment_can_be_explained():
