@@ -1,6 +1,6 @@
 """`python -m jgem` is the `jgem` command."""
 
-from jgem._cli import main
+from jgem._cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

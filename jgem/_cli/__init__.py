@@ -8,18 +8,26 @@ import sys
 from collections.abc import Sequence
 
 from jgem._cli.arguments import parser, with_flags
+from jgem._cli.cache import keep_compiled_code
 from jgem._cli.interrupt import exit_on_interrupt
 from jgem._errors import FitError, InputError
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+def program() -> int:
+    """Run the command that this process was started for."""
+    return main(owns_process=True)
+
+
+def main(arguments: Sequence[str] | None = None, *, owns_process: bool = False) -> int:
+    """Run a command, and return its exit status. Only a process's owner may set up JAX's cache."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a label may lie outside the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
     options = parser().parse_args(arguments)
     try:
         with exit_on_interrupt():
+            if owns_process:
+                keep_compiled_code()
             importlib.import_module(f"jgem._cli.{options.command}").run(options)
         sys.stdout.flush()
     except (InputError, FitError) as error:

@@ -3,15 +3,28 @@
 import math
 import re
 from argparse import Action, ArgumentParser, ArgumentTypeError
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-MODELS = ("tgem", "loglinear", "par")
+MODELS = ("loglinear", "tgem", "par")
 READER_OPTIONS = (
     *("time", "label", "sequence", "lifecycle", "time_format", "decimal", "encoding", "sheet"),
     *("timezone", "unit", "start", "end", "resolution", "drop_missing"),
 )
-_KEYWORD = re.compile(r"(?<![\w'\"])(" + "|".join(READER_OPTIONS) + r")=(True|False)?")
+# The keywords that every learner takes, with their flags. One that is not given is None.
+LEARNER_FLAGS = {
+    "fdr": "--fdr",
+    "horizon": "--horizon",
+    "forbidden": "--forbid",
+    "required": "--require",
+    "self_loops": "--no-self-loops",
+    "inputs": "--input",
+    "context": "--no-context",
+    "max_windows": "--max-windows",
+}
+_SPELLED_ALIKE = (*READER_OPTIONS, "fdr", "horizon", "max_windows", "width")
+_KEYWORD = re.compile(r"(?<![\w'\"])(" + "|".join(_SPELLED_ALIKE) + r")=(True|False)?")
 
 
 def with_flags(message: str) -> str:
@@ -58,20 +71,8 @@ def parser() -> ArgumentParser:
 
     learn = command("learn", "learn a graph from a log")
     _add_reader(learn)
-    learn.add_argument(
-        "--model",
-        choices=MODELS,
-        default="tgem",
-        help="tgem (default) for few parents and any interaction, loglinear for many parents, "
-        "par for many labels and little data",
-    )
-    learn.add_argument(
-        "--horizon",
-        type=_positive,
-        metavar="C",
-        help="a time scale, in the log's unit, if it should not be learned: the first window of "
-        "the paper's search (tgem), the longest lag (loglinear), or the bin width (par)",
-    )
+    _add_model_choice(learn)
+    _add_learner_options(learn)
     _add_path(learn, "--out", "MODEL", "save the model")
     _add_report(learn)
 
@@ -96,6 +97,46 @@ def parser() -> ArgumentParser:
     _add_seed(simulate)
     _add_path(simulate, "--out", "FILE", "write here instead of to standard output")
     return root
+
+
+def _add_model_choice(command: ArgumentParser) -> None:
+    add = command.add_argument_group("the model").add_argument
+    add(
+        "--model",
+        choices=MODELS,
+        help="loglinear (default) for any number of parents, tgem (default with --rates) for few "
+        "parents and any interaction, par for many labels and little data",
+    )
+    add(
+        "--search",
+        type=_positive,
+        metavar="C",
+        help="run the paper's search for a tgem model, with the first window (0, C]",
+    )
+    add("--width", type=_positive, metavar="W", help="learn a par model with bins of this width")
+
+
+def _add_learner_options(command: ArgumentParser) -> None:
+    group = command.add_argument_group("learning", "Times are in the log's unit.")
+
+    def add(keyword: str, summary: str, **how: Any) -> None:
+        group.add_argument(LEARNER_FLAGS[keyword], dest=keyword, help=summary, **how)
+
+    pair = {"action": "append", "nargs": 2, "metavar": ("PARENT", "CHILD")}
+    off = {"action": "store_const", "const": False}
+    add("fdr", "the false discovery rate among the edges; default 0.05", type=_share, metavar="Q")
+    add("horizon", "the longest lag to look at", type=_positive, metavar="LAG")
+    add("forbidden", "rule out an edge; may be repeated", **pair)
+    add("required", "keep an edge; may be repeated", **pair)
+    add("self_loops", "no label is its own parent", **off)
+    add(
+        "inputs",
+        "a label that comes from outside; may be repeated",
+        action="append",
+        metavar="LABEL",
+    )
+    add("context", "do not allow for the clock, sequences, activity or order", **off)
+    add("max_windows", "the most windows for one label", type=_count, metavar="N")
 
 
 def _add_reader(command: ArgumentParser) -> None:
@@ -141,8 +182,12 @@ def _add_reader(command: ArgumentParser) -> None:
 def _add_report(command: ArgumentParser) -> None:
     _add_path(command, "--plot", "FILE", "draw the graph, as .png, .svg or .pdf")
     _add_path(command, "--edges", "FILE", "write all edges as CSV")
+    _add_path(command, "--links", "FILE", "write all links, which have no direction, as CSV")
     command.add_argument(
-        "--top", type=_whole, metavar="N", help="print N edges (default 25), or all if N is 0"
+        "--top",
+        type=_whole,
+        metavar="N",
+        help="print N edges (default 25); 0 prints all edges and links",
     )
     command.add_argument("--rates", action="store_true", help="add each label's rate table (tgem)")
     _add_json(command)
@@ -165,13 +210,24 @@ def _add_seed(command: ArgumentParser) -> None:
 
 
 def _positive(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise ArgumentTypeError(f"needs a positive number, not {text!r}")
-    return value
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"needs a positive number, not {text!r}")
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise ArgumentTypeError(f"needs a number between 0 and 1, not {text!r}")
+
+
+def _count(text: str) -> int:
+    with suppress(ArgumentTypeError):
+        if count := _whole(text):
+            return count
+    raise ArgumentTypeError(f"needs a whole number from 1 to 10^18, not {text!r}")
 
 
 def _whole(text: str) -> int:

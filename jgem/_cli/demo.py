@@ -53,11 +53,12 @@ def run(options: Namespace) -> None:
     fit = tgem.learn(events)
     true_edges = jgem.edges(truth)
     report(fit, options, "tgem", truth=[dataclasses.asdict(edge) for edge in true_edges])
-    print("", comparison(true_edges, jgem.edges(fit)), sep="\n", file=stream)
+    print("", comparison(true_edges, fit), sep="\n", file=stream)
 
 
-def comparison(truth: list[Edge], learned: list[Edge]) -> Table:
+def comparison(truth: list[Edge], fit: tgem.Fit) -> Table:
     """Each edge's true windows and effects beside the learned ones."""
+    learned = jgem.edges(fit)
     sides = [{(edge.parent, edge.child): edge for edge in edges} for edges in (truth, learned)]
     pairs = sorted(sides[0].keys() | sides[1].keys())
     rows = [(*pair, *(_summary(side.get(pair)) for side in sides)) for pair in pairs]
@@ -66,7 +67,13 @@ def comparison(truth: list[Edge], learned: list[Edge]) -> Table:
         f"Found {found} of the {len(truth)} true edges, "
         f"and {counted(len(learned) - found, 'false edge')}."
     )
-    return Table(("parent", "child", "truth", "learned"), rows, "Against the truth", [verdict])
+    has_more = jgem.links(fit) or fit.model.context_terms()
+    notes = (
+        ["The truth has no links and no context: any shown above are false."] if has_more else []
+    )
+    return Table(
+        ("parent", "child", "truth", "learned"), rows, "Against the truth", [*notes, verdict]
+    )
 
 
 def _summary(edge: Edge | None) -> str:

@@ -3,23 +3,41 @@
 from argparse import Namespace
 
 import jgem
+from jgem._cli.arguments import LEARNER_FLAGS
 from jgem._cli.reading import describe, read
 from jgem._cli.report import check_report, report
+from jgem._errors import InputError
 from jgem._events.events import Events
 from jgem._model import Fit
+
+_MODEL_OF = {"search": "tgem", "width": "par"}  # options that only one model has
+_NOT_IN_SEARCH = ("fdr", "horizon", "inputs", "context")
 
 
 def run(options: Namespace) -> None:
     """Read, learn and report."""
-    check_report(options, options.model, options.file)
+    kind = _choose_model(options)
+    check_report(options, kind, options.file)
     events = read(options)
-    fit = _learn(events, options.model, options.horizon)
-    report(fit, options, options.model, data=describe(events))
+    report(_learn(events, kind, options), options, kind, data=describe(events))
 
 
-def _learn(events: Events, kind: str, horizon: float | None) -> Fit:
-    if kind == "loglinear":
-        return jgem.loglinear.learn(events, horizon=horizon)
-    if kind == "par":
-        return jgem.par.learn(events, width=horizon)
-    return jgem.tgem.learn(events) if horizon is None else jgem.tgem.search(events, horizon)
+def _choose_model(options: Namespace) -> str:
+    """The model that was named, or else the one that the other options need."""
+    needs = {name: kind for name, kind in _MODEL_OF.items() if getattr(options, name) is not None}
+    chosen = options.model or next(iter(needs.values()), "tgem" if options.rates else "loglinear")
+    for name, kind in needs.items():
+        if kind != chosen:
+            raise InputError(f"--{name} needs a {kind} model, not a {chosen} model")
+    for name in _NOT_IN_SEARCH if "search" in needs else ():
+        if getattr(options, name) is not None:
+            raise InputError(f"the paper's search (--search) does not take {LEARNER_FLAGS[name]}")
+    return chosen
+
+
+def _learn(events: Events, kind: str, options: Namespace) -> Fit:
+    names = *LEARNER_FLAGS, "width"
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.search is not None:
+        return jgem.tgem.search(events, options.search, **given)
+    return getattr(jgem, kind).learn(events, **given)

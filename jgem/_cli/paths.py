@@ -14,7 +14,9 @@ _PICTURES = (".png", ".svg", ".pdf")
 
 
 def check_outputs(
-    outputs: Mapping[str, Path | None], source: Source = None, tables: Container[str] = ("--edges",)
+    outputs: Mapping[str, Path | None],
+    source: Source = None,
+    tables: Container[str] = ("--edges", "--links"),
 ) -> None:
     """Refuse a path, given by its flag, that cannot be written or that holds something else.
 

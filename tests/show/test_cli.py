@@ -7,13 +7,18 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
 import jgem
 from jgem._cli import main
+from jgem._cli.cache import trim
 from jgem._files.storage import KINDS
-from tests.show.models import HOSTILE, chain, fitted, log
+from tests.show.models import HOSTILE, chain, fitted, log, mixed
+
+CACHE = "JAX_COMPILATION_CACHE_DIR"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache folder by XDG")
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +26,8 @@ def folder(tmp_path, monkeypatch):
     """A working folder with a log and a model."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGEM_TRACEBACK", "1")
+    # A command in its own process would otherwise write to the user's cache folder.
+    monkeypatch.setenv(CACHE, os.environ.get(CACHE, ""))
     jgem.write_events(log(), "log.csv")
     jgem.save(chain("ABC"), "chain.jgem")
     return tmp_path
@@ -79,9 +86,70 @@ def test_any_saved_model_scores_and_simulates(run, kind):
     assert len(rows) == len(jgem.simulate(1, fitted(kind), 50)) > 0
 
 
-def test_a_horizon_runs_the_papers_search(run):
-    [edge] = strict_json(run("learn log.csv --horizon 1 --json").out)["edges"]
+def test_the_papers_search_takes_its_first_window_and_constraints(run):
+    [edge] = strict_json(run("learn log.csv --search 1 --json").out)["edges"]
     assert (edge["parent"], edge["child"], edge["windows"]) == ("A", "B", [[0, 1]])
+    edges = strict_json(run("learn log.csv --search 1 --forbid A B --json").out)["edges"]
+    assert ("A", "B") not in [(edge["parent"], edge["child"]) for edge in edges]
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Each learner's name and keywords. The learners themselves return a model with a link."""
+    seen = []
+    for kind in KINDS:
+
+        def learn(_, kind=kind, **keywords):
+            seen.append((kind, keywords))
+            return jgem.tgem.Fit(mixed(), np.float64(0), np.int32(0))
+
+        monkeypatch.setattr(getattr(jgem, kind), "learn", learn)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("", ("loglinear", {})), ("--rates", ("tgem", {})), ("--width 2", ("par", {"width": 2}))],
+)
+def test_the_options_choose_the_model(run, calls, flags, expected):
+    run(f"learn log.csv {flags}")
+    assert calls == [expected]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_learner_gets_the_same_options(run, calls, kind):
+    flags = "--fdr 0.1 --horizon 2 --forbid A B --forbid B A --require C B --no-self-loops"
+    run(f"learn log.csv --model {kind} {flags} --input C --no-context --max-windows 3")
+    limits = {"fdr": 0.1, "horizon": 2, "max_windows": 3, "self_loops": False, "context": False}
+    named = {"forbidden": [["A", "B"], ["B", "A"]], "required": [["C", "B"]], "inputs": ["C"]}
+    assert calls == [(kind, limits | named)]
+
+
+def test_constraints_and_a_horizon_reach_the_result(run):
+    command = "learn log.csv --start 0 --end 1500 --horizon 0.5 --require C A --json"
+    edges = strict_json(run(command).out)["edges"]
+    assert {(edge["parent"], edge["child"]) for edge in edges} == {("A", "B"), ("C", "A")}
+    assert max(edge["windows"][-1][1] for edge in edges) <= 0.5
+    assert edges[0]["p_value"] < 0.01
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--forbid A Z", "'Z' is not one of the labels"),
+        ("--require A B --require C B --max-windows 1", "--max-windows=1 leaves no room"),
+    ],
+)
+def test_a_learners_refusal_is_in_the_commands_words(run, flags, message):
+    assert message in run(f"learn log.csv {flags}", status=1).err
+
+
+def test_links_are_printed_written_and_in_the_json(run, calls, folder):
+    assert "\n\n1 link: " in run("learn log.csv --links links.csv").out
+    assert (folder / "links.csv").read_text(encoding="utf-8").splitlines()[1].startswith("B,C,")
+    record = strict_json(run("learn log.csv --json").out)
+    assert [link["labels"] for link in record["links"]] == [["B", "C"]]
+    assert [edge["p_value"] for edge in record["edges"]] == [0.003]
 
 
 def test_the_demo_recovers_the_household(run):
@@ -134,6 +202,14 @@ def test_top_cuts_the_table(run):
         ("", 2, "required"),
         ("learn log.csv --horizon nan", 2, "positive number"),
         ("learn log.csv --model hawkes", 2, "invalid choice"),
+        ("learn log.csv --fdr 1", 2, "between 0 and 1"),
+        ("learn log.csv --max-windows 0", 2, "from 1"),
+        ("learn log.csv --forbid A", 2, "2 arguments"),
+        ("learn log.csv --model par --search 1", 1, "--search needs a tgem model"),
+        ("learn log.csv --search 1 --width 1", 1, "--width needs a par model"),
+        ("learn log.csv --search 1 --fdr 0.1", 1, "does not take --fdr"),
+        ("learn log.csv --edges e.csv --links e.csv", 1, "overwrite the file of --edges"),
+        ("learn log.csv --links links.xlsx", 1, "files are not written"),
         ("simulate chain.jgem --seed -1", 2, "whole number"),
         ("learn absent.csv", 1, "absent.csv"),
         ("learn log.csv --label kind", 1, "kind"),
@@ -170,7 +246,7 @@ def test_a_surprise_is_one_line_too(run, monkeypatch, error, status):
         raise error
 
     monkeypatch.delenv("JGEM_TRACEBACK")
-    monkeypatch.setattr(jgem.tgem, "learn", fail)
+    monkeypatch.setattr(jgem.loglinear, "learn", fail)
     assert len(run("learn log.csv", status=status).err.splitlines()) == 1
 
 
@@ -229,3 +305,54 @@ def test_labels_stay_text_on_a_terminal_that_cannot_show_them():
     out = python("-m", "jgem", "show", "m.jgem", PYTHONIOENCODING="ascii").stdout
     assert b"\x1b" not in out
     assert all(text in out for text in (b"[red]", b"=1+1", rb"\u8b66\u5831"))
+
+
+@pytest.fixture
+def cache(folder, monkeypatch):
+    """Where the command keeps compiled code, for a user who has not set up JAX's cache."""
+    for name in (CACHE, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    return folder / "cache" / "jgem" / "compiled"
+
+
+@on_linux
+def test_compiled_code_is_kept_and_half_an_entry_is_replaced(cache):
+    command = "-m", "jgem", "score", "chain.jgem", "log.csv"
+    first = python(*command)
+    entry = max(cache.iterdir(), key=lambda path: path.stat().st_size)
+    entry.write_bytes(entry.read_bytes()[:100])
+    second = python(*command)
+    assert (first.stderr, second.stderr, second.stdout) == (b"", b"", first.stdout)
+    assert entry.stat().st_size > 100
+
+
+def chosen_cache(**environment):
+    code = "import os, jgem._cli.cache as c; c.keep_compiled_code(); print(os.getenv(%r))"
+    done = python("-c", code % CACHE, **environment)
+    return (done.stdout + done.stderr).decode().strip()
+
+
+@on_linux
+def test_the_cache_gives_way_to_the_user_and_to_a_folder_that_cannot_be_made(cache, folder):
+    assert chosen_cache(JAX_COMPILATION_CACHE_DIR="mine") == "mine"
+    assert chosen_cache(JAX_ENABLE_COMPILATION_CACHE="false") == "None"
+    assert chosen_cache(XDG_CACHE_HOME=str(folder / "log.csv")) == "None"
+    assert not cache.exists()
+    assert chosen_cache() == str(cache)
+
+
+def test_main_changes_no_setting_of_its_caller(run, cache):
+    before = dict(jax.config.values), dict(os.environ)
+    run("show chain.jgem")
+    assert (dict(jax.config.values), dict(os.environ)) == before
+    assert not cache.exists()
+
+
+def test_the_cache_loses_its_least_recently_used_entries(folder):
+    for name, read, written in (("a", 9, 1), ("b", 2, 2), ("c", 3, 3)):
+        (folder / f"{name}-cache").write_bytes(bytes(100))
+        os.utime(folder / f"{name}-cache", (read, written))
+    trim(folder, 250)
+    assert sorted(path.name for path in folder.glob("*-cache")) == ["a-cache", "c-cache"]
+    assert (folder / "log.csv").exists()
