@@ -14,7 +14,6 @@ from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._host import full_precision, on_all_cores
 from jgem._model import Binned, Edge, Fit, Model, Role
-from jgem._rates.model import WindowModel
 from jgem._verbs.inputs import on_host
 from jgem._verbs.moments import locate, reaching, recent, times_of
 
@@ -149,7 +148,8 @@ def explain(
             }
 
         by_edges = held_by(model.edges())
-        by_links = held_by(model.influences(Role.LINK) if isinstance(model, WindowModel) else [])
+        # A link has no direction, but the model's windows for it have. Not every model lists them.
+        by_links = held_by(model.influences(Role.LINK) if hasattr(model, "influences") else [])
     overall = (), tuple(range(len(events))), sum(by_edges.values(), ())
     distinct = list(dict.fromkeys([*overall, *by_edges.values(), *by_links.values()]))
     rates = dict(zip(distinct, on_all_cores(rate_without, distinct), strict=True))

@@ -41,6 +41,12 @@ def test_only_an_edge_gives_a_cause(name, role):
     assert "Other earlier events matter" in repr(found)
 
 
+def test_a_binned_models_link_is_no_cause_either():
+    model = dataclasses.replace(MODELS["par"], roles=np.full((3, 3), Role.LINK, np.int8))
+    found = jgem.explain(model, EVENTS, -1)
+    assert (found.causes, [one.parent for one in found.linked]) == ((), ["A"])
+
+
 def test_any_moment_can_be_explained():
     assert jgem.explain(chain(), EVENTS, label="B", at=2.5).causes[0].ratio == 5
     calm = jgem.explain(chain(), EVENTS, label="B", at=5)
