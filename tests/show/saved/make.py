@@ -46,9 +46,14 @@ def models():
     }
 
 
+def small_log(recorded, model):
+    """The events that are kept with the files. A dated model takes them as seconds."""
+    unit = "s" if model.dated else None
+    return jgem.from_lists(recorded["events"], start=0, end=recorded["end"], unit=unit)
+
+
 def main():
     folder = Path(__file__).parent
-    events = jgem.from_lists(EVENTS, start=0, end=END)
     expected = {"events": EVENTS, "end": END}
     made = models()
     with (folder / f"version-{VERSION}.json").open("x") as file:  # never over an earlier one
@@ -59,7 +64,7 @@ def main():
                 "edges": [(edge.parent, edge.child, edge.effect) for edge in edges],
                 "p_values": [edge.p_value for edge in edges],
                 "links": [link.labels for link in jgem.links(model)],
-                "log_likelihood": float(jgem.log_likelihood(model, events)),
+                "log_likelihood": float(jgem.log_likelihood(model, small_log(expected, model))),
             }
             if model.dated:
                 expected[kind]["dated"] = float(jgem.log_likelihood(model, draw(SEED)[1]))
