@@ -124,7 +124,9 @@ def _check_agreement(model: Any) -> None:
         if structure.threshold > MAX_STATES or model.rates.shape[-1] != structure.capacity:
             raise ValueError("rates has the wrong number of states for its windows")
         counts, durations = model.counts, model.durations
-        if counts is not None and durations is not None and (counts > durations * _LARGEST).any():
+        if (counts is None) != (durations is None):
+            raise ValueError("counts and durations must come together")
+        if counts is not None and (counts > durations * _LARGEST).any():
             raise ValueError("a state has events but no duration")
     if (
         isinstance(lags := getattr(model, "lags", None), int)

@@ -19,7 +19,7 @@ import jgem
 from jgem._files.storage import KINDS, VERSION
 from tests.loglinear.logs import END, draw, full_model, full_tgem, with_context
 from tests.show.models import HOSTILE, chain, fitted, log
-from tests.show.saved.make import SEED
+from tests.show.saved.make import SEED, small_log
 
 KEPT = Path(__file__).parent / "saved"
 
@@ -79,15 +79,12 @@ def test_files_of_every_format_still_open(version, kind):
     """These files are kept with what their models said in the release that wrote them."""
     recorded = json.loads((KEPT / f"version-{version}.json").read_text())
     model, expected = jgem.load(KEPT / f"version-{version}-{kind}.jgem"), recorded[kind]
-    edges = jgem.edges(model)
+    events, edges = small_log(recorded, model), jgem.edges(model)
     effects = [[edge.parent, edge.child, edge.effect] for edge in edges]
     assert effects == [[*pair, pytest.approx(effect)] for *pair, effect in expected["edges"]]
     assert [edge.p_value for edge in edges] == expected.get("p_values", [None] * len(edges))
     assert [list(link.labels) for link in jgem.links(model)] == expected.get("links", [])
-    if "log_likelihood" in expected:
-        unit = "s" if model.dated else None
-        events = jgem.from_lists(recorded["events"], start=0, end=recorded["end"], unit=unit)
-        assert jgem.log_likelihood(model, events) == pytest.approx(expected["log_likelihood"])
+    assert jgem.log_likelihood(model, events) == pytest.approx(expected["log_likelihood"])
     if kind.endswith("context"):
         dated = jgem.log_likelihood(model, draw(SEED)[1])
         assert dated == pytest.approx(expected["dated"], rel=1e-10)

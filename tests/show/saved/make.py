@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 
 import jgem
-from jgem import tgem
-from jgem._files.storage import KINDS, VERSION
+from jgem import loglinear, par, tgem
+from jgem._files.storage import VERSION
 from jgem._model import Role
-from tests.loglinear import oracle
-from tests.loglinear.logs import draw, full_model, full_tgem
+from tests.loglinear.logs import LABELS, draw, full_model, full_tgem
+from tests.show.models import log
 
-FOLDER = Path(__file__).parent
+EVENTS = {"A": [1.5, 6.25, 6.75], "B": [2, 2.25, 7, 9.5], "C": [4]}
+END = 10
 SEED = 0  # of the dated log of several sequences, on which every part of a context counts
 
 
@@ -28,36 +29,45 @@ def as_learned(model):
     model = replace(model, p_values=p_values, hurdles=np.full(shape[0], 3.5))
     if isinstance(model, tgem.Model):
         return replace(model, dispersions=np.full(shape, 1.25))
-    return model
+    return replace(model, ceilings=model.biases + 1)
 
 
 def models():
-    """The plain models of the version before, and both event models with links and a context."""
-    made = {kind: jgem.load(FOLDER / f"version-{VERSION - 1}-{kind}.jgem") for kind in KINDS}
-    made["par"] = replace(
-        made["par"], roles=np.full((3, 3), Role.EDGE, np.int32), p_values=np.full((3, 3), 1e-3)
-    )
-    made["tgem-context"] = as_learned(full_tgem(1))
-    made["loglinear-context"] = as_learned(full_model(0))
-    return made
+    graph, dated = tgem.structure({"B": {"A": [1.0]}}, LABELS), draw(SEED)[1]
+    weights = np.array([[0, 0, 0], [1.2, 0, 0.5], [0, 0.4, 0]])
+    roles = np.where(weights > 1, Role.EDGE, Role.LINK).astype(np.int32)
+    binned = par.model(weights, -1.5, labels=LABELS, width=0.5)
+    return {
+        "tgem": tgem.fit(graph, log()).model,
+        "loglinear": loglinear.fit(graph, log()).model,
+        "par": replace(binned, roles=roles, p_values=np.where(roles == Role.EDGE, 1e-3, 0.4)),
+        "tgem-context": as_learned(tgem.fit(full_tgem(1).structure, dated).model),
+        "loglinear-context": as_learned(loglinear.fit(full_model(0), dated).model),
+    }
+
+
+def small_log(recorded, model):
+    """The events that are kept with the files. A dated model takes them as seconds."""
+    unit = "s" if model.dated else None
+    return jgem.from_lists(recorded["events"], start=0, end=recorded["end"], unit=unit)
 
 
 def main():
-    earlier = json.loads((FOLDER / f"version-{VERSION - 1}.json").read_text())
-    expected, made = {"events": earlier["events"], "end": earlier["end"]}, models()
-    with (FOLDER / f"version-{VERSION}.json").open("x") as file:  # never over an earlier one
+    folder = Path(__file__).parent
+    expected = {"events": EVENTS, "end": END}
+    made = models()
+    with (folder / f"version-{VERSION}.json").open("x") as file:  # never over an earlier one
         for kind, model in made.items():
-            jgem.save(model, FOLDER / f"version-{VERSION}-{kind}.jgem")
+            jgem.save(model, folder / f"version-{VERSION}-{kind}.jgem")
             edges = jgem.edges(model)
             expected[kind] = {
                 "edges": [(edge.parent, edge.child, edge.effect) for edge in edges],
                 "p_values": [edge.p_value for edge in edges],
                 "links": [link.labels for link in jgem.links(model)],
+                "log_likelihood": float(jgem.log_likelihood(model, small_log(expected, model))),
             }
-            if kind in KINDS:
-                expected[kind]["log_likelihood"] = earlier[kind]["log_likelihood"]
-            else:
-                expected[kind]["dated"] = oracle.log_likelihood(model, draw(SEED)[0])
+            if model.dated:
+                expected[kind]["dated"] = float(jgem.log_likelihood(model, draw(SEED)[1]))
         print(json.dumps(expected), file=file)
 
 
