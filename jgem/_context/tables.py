@@ -102,12 +102,12 @@ class Context:
         has_levels = self.levels is not None and bool(np.any(self.levels))
         if not tables and not has_levels:
             return None
-        return Context(
-            self.bins,
-            *(field[:, :tables] for field in (self.variables, self.strides, self.values)),
-            *((self.levels, self.silences, self.sequences) if has_levels else ()),
-            reads_order=bool(np.any(self.variables >= Variable.AGE)),
+        kept = (field[:, :tables] for field in (self.variables, self.strides, self.values))
+        context = Context(
+            self.bins, *kept, *((self.levels, self.silences, self.sequences) if has_levels else ())
         )
+        reads_order = bool(np.any(self.variables >= Variable.AGE))
+        return dataclasses.replace(context, reads_order=reads_order)
 
     def _places(self, events: Events) -> Int[np.ndarray, "sequence"]:
         """Each sequence's place among those of training, or -1."""

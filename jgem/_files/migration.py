@@ -147,7 +147,7 @@ def _tables(
             continue
         # The first variable names the table's kind, so one that reads nothing comes second.
         pair.sort(key=lambda factor: factor[0] or len(_VARIABLES))
-        (first, rows), (second, columns) = (_factor(*factor, bins, habits) for factor in pair)
+        (first, rows), (second, columns) = (_factor(factor, bins, habits) for factor in pair)
         if first == second:
             rows, second, columns = rows * columns, Variable.NONE, np.ones(1)
         if first == Variable.NONE:  # a constant, which is the same on every day
@@ -157,9 +157,10 @@ def _tables(
 
 
 def _factor(
-    number: int, a: int, b: int, bins: Bins, habits: bool
+    factor: list[int], bins: Bins, habits: bool
 ) -> tuple[Variable, Float[np.ndarray, "value"]]:
     """The variable that a factor reads, and the factor at each of its values."""
+    number, a, b = factor
     variable = _VARIABLES[number]
     values = np.arange(bins.sizes[variable])
     if number == _WAVE:

@@ -67,7 +67,8 @@ class Rule(NamedTuple):
         tabled = [
             np.moveaxis(pad(np.moveaxis(field[:used], 0, -1), tables, 0), -1, 0) for field in tabled
         ]
-        return Rule(np.int32(child), windows, response.resized(slots), Factors(*tabled, levels))
+        factors = Factors._make([*tabled, levels])
+        return Rule(np.int32(child), windows, response.resized(slots), factors)
 
 
 def standardised(events: Events) -> Events:
@@ -79,7 +80,7 @@ def standardised(events: Events) -> Events:
         room = bucket(len(events), 2**15, base=4 if len(events) <= 2**19 else 2)
         events = events.padded(room, bucket(events.ends.size, 1024, base=8))
     codes = namespace(events).where(events.codes < count, events.codes, width).astype(np.int32)
-    plain = {"sequences": (), "notes": (), "dated": False, "zoned": False}
+    plain: dict[str, Any] = {"sequences": (), "notes": (), "dated": False, "zoned": False}
     return dataclasses.replace(events, codes=codes, labels=tuple(range(width)), **plain)
 
 
@@ -139,7 +140,7 @@ def _stacked(results: Iterator) -> Any:
         shape = np.max([leaf.shape for leaf in leaves], axis=0).astype(int)
         whole = np.zeros((len(leaves), *shape), leaves[0].dtype)
         for place, leaf in enumerate(leaves):
-            whole[(place, *map(slice, leaf.shape))] = leaf
+            whole[place, ...][tuple(slice(size) for size in leaf.shape)] = leaf
         return whole
 
     return jax.tree.map(stack, *results)

@@ -60,8 +60,8 @@ def _real_leaves(rule: Rule) -> tuple[list[Array], Callable[[list[Array]], Rule]
 
     def rebuild(parameters: list[Array]) -> Rule:
         given = iter(parameters)
-        return shape.unflatten(
-            next(given) if one else leaf for leaf, one in zip(leaves, real, strict=True)
+        return jax.tree.unflatten(
+            shape, [next(given) if one else leaf for leaf, one in zip(leaves, real, strict=True)]
         )
 
     return [leaf for leaf, one in zip(leaves, real, strict=True) if one], rebuild

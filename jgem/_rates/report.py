@@ -155,8 +155,8 @@ def interval(effect: float, error: float, hurdle: float) -> tuple[float, float]:
     goes no further than a bound that holds for all candidates at once (Andrews et al., 2024).
     """
     excesses, margins = _truncated_margins()
-    inner = np.interp(abs(effect) / error - hurdle, excesses, margins) if error > 0 else 0
-    inner, outer = max(min(float(inner), hurdle), QUANTILE) * error, QUANTILE * error
+    margin = np.interp(abs(effect) / error - hurdle, excesses, margins) if error > 0 else 0
+    inner, outer = max(min(float(margin), hurdle), QUANTILE) * error, QUANTILE * error
     return (effect - inner, effect + outer) if effect > 0 else (effect - outer, effect + inner)
 
 

@@ -17,7 +17,7 @@ from jgem._windows.stretches import Stretches
 class Timeline(NamedTuple):
     """The events, under their own labels and again under one more, and the sequences."""
 
-    index: Index
+    index: Index  # type: ignore[assignment]
     sequences: Stretches
     situations: Any  # whatever the context reads, if there is one
 
