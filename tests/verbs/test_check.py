@@ -112,7 +112,7 @@ def test_a_burst_and_a_silence_are_found(name):
 
 
 def test_one_event_without_its_cause_is_found_in_its_sequence():
-    model = chain(0.1, [1e-9, 1e-9, 1, 1], [0] * 4)
+    model = chain(0.1, [1e-9, 2e-9, 1, 1], [0] * 4)
     times, labels = [1, 1.5, 3, 3.5, 8], list("ABABB")
     events = jgem.from_arrays(times, labels, ["x", "x", "y", "y", "y"], start=0, end=10)
     found = jgem.surprises(model, events, 1)
