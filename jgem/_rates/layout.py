@@ -70,7 +70,8 @@ class Rule(NamedTuple):
         tabled = [
             np.moveaxis(pad(np.moveaxis(field[:used], 0, -1), tables, 0), -1, 0) for field in tabled
         ]
-        return Rule(np.int32(child), windows, response.resized(slots), Factors(*tabled, levels))
+        factors = Factors._make([*tabled, levels])
+        return Rule(np.int32(child), windows, response.resized(slots), factors)
 
 
 def standardised(events: Events) -> Events:
@@ -86,7 +87,7 @@ def standardised(events: Events) -> Events:
             events = dataclasses.replace(events, **wide, wide=True)
         events = events.padded(room, bucket(events.ends.size, 2048, base=8))
     codes = namespace(events).where(events.codes < count, events.codes, width).astype(np.int32)
-    plain = {"sequences": (), "notes": (), "dated": False, "zoned": False}
+    plain: dict[str, Any] = {"sequences": (), "notes": (), "dated": False, "zoned": False}
     return dataclasses.replace(events, codes=codes, labels=tuple(range(width)), **plain)
 
 
@@ -150,7 +151,7 @@ def _stacked(results: Iterator) -> Any:
         shape = np.max([leaf.shape for leaf in leaves], axis=0).astype(int)
         whole = np.zeros((len(leaves), *shape), leaves[0].dtype)
         for place, leaf in enumerate(leaves):
-            whole[(place, *map(slice, leaf.shape))] = leaf
+            whole[place, ...][tuple(slice(size) for size in leaf.shape)] = leaf
         return whole
 
     return jax.tree.map(stack, *results)
