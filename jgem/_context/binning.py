@@ -64,10 +64,13 @@ def _spaced(events: Events) -> Int[Array, "probe"]:
 
 
 def _ends(values: Array, scale: Float[Array, "probe"], bins: int, step: Array) -> Int[Array, "end"]:
-    """Ends among sorted values: half spaced by rank, and half evenly on a scale."""
+    """Ends among sorted values: half spaced by rank, and half along a scale."""
     xp = namespace(values, scale)
-    lengths = (scale - scale[0]) / xp.maximum(scale[-1] - scale[0], 1e-9)
-    measure, targets = (np.arange(_PROBES) / _PROBES + lengths) / 2, np.arange(1, bins) / bins
+    steps = xp.diff(scale, prepend=scale[0])
+    # Squares make the few long silences count.
+    lengths, silences = (xp.cumsum(part) / xp.maximum(part.sum(), 1e-9) for part in (steps, steps**2))
+    measure = np.arange(_PROBES) / _PROBES / 2 + 3 * lengths / 8 + silences / 8
+    targets = np.arange(1, bins) / bins
     above = xp.clip(xp.searchsorted(measure, targets), 1, _PROBES - 1)
     # An end that falls in a silence moves to the nearer side of it.
     lower = targets - measure[above - 1] < measure[above] - targets

@@ -20,6 +20,7 @@ from jgem._windows.locate import add_at, take
 
 CELLS = 1024
 _RESOLUTIONS = 9
+_OUTLIER = 4.0  # nats that a single group must gain beyond its fee
 _STRENGTHS = np.float32(4.0) ** np.arange(-1, 6, dtype=np.float32)  # of the prior, in events
 
 
@@ -89,9 +90,14 @@ def shrink(
         strengths = _STRENGTHS[:, None]
         steps = jnp.log((seen + strengths) / (due + strengths))
         # Stirling's approximation of the negative binomial's marginal likelihood.
-        fitted = (seen * steps - due * jnp.expm1(steps)).sum(axis=1)
+        gains = seen * steps - due * jnp.expm1(steps)
         occam = strengths * (jnp.expm1(steps) - steps) + jnp.log1p(seen / strengths) / 2
-        costs = occam.sum(axis=1) + price
+        # Or else only a few groups differ, as at an outage. Each then pays for being picked.
+        fee = price + jnp.log((seen + due > 0).sum() + 1.0).astype(logs.dtype)
+        picked = jnp.minimum(gains[0], (seen - due)[0] * steps[0] / 2) > fee + _OUTLIER
+        steps = jnp.vstack([steps, steps[0] * picked])
+        fitted = jnp.append(gains.sum(axis=1), (gains[0] * picked).sum())
+        costs = jnp.append(occam.sum(axis=1) + price, fee * picked.sum(dtype=jnp.int32))
         best = jnp.argmax(fitted - costs)
         pays = fitted[best] > costs[best]
         logs += jnp.where(pays, take(steps[best], group), 0)

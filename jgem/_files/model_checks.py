@@ -38,7 +38,17 @@ _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = 
         lambda values: np.abs(values) < _LARGEST,
     ),
     "finite and not negative": (
-        ("rates", "counts", "durations", "lo", "hi", "stages", "hurdles", "dispersions"),
+        (
+            "rates",
+            "overlaps",
+            "counts",
+            "durations",
+            "lo",
+            "hi",
+            "stages",
+            "hurdles",
+            "dispersions",
+        ),
         lambda values: (values >= 0) & (values < _LARGEST),
     ),
     "positive and finite": (

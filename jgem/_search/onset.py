@@ -98,7 +98,7 @@ def _onset(
     timeline, grain, width = survey.timeline, survey.grain, hi - lo
     is_own = parent == child
     half, quarter = width // 2 // grain * grain, jnp.maximum(width // 4 // grain, 1) * grain
-    twin = -_twin_lead(survey, sample, parent, hi + 6 * width, width, sign * ~is_own)
+    twin = -_twin_lead(survey, sample, parent, hi + 6 * width, width, sign)
     # Lag 0 is neither past nor future, so a window's mirror image lies one step further out.
     before, mirror = jnp.where(lo == 0, -grain, lo), -lo - grain
     uppers = [hi, before, hi + width, mirror, twin, twin - width, twin + width, half]
@@ -140,7 +140,7 @@ def _onset(
         own, everything = (timeline.index.sizes[at].astype(jnp.float32) for at in (child, -1))
         others = (tiles[_BEFORE] - tiles[_WINDOW]) * own / jnp.maximum(everything - own, 1)
         scores = jnp.where(
-            is_own, _own_score(sign * tiles[_WINDOW], sign * others), _score(sign * tiles, sign)
+            is_own, _own_score(sign * tiles, sign * others), _score(sign * tiles, sign)
         )
         return jnp.where(sign == 0, -jnp.inf, jnp.minimum(scores[0], scores[1] + _SLACK))
 
@@ -152,8 +152,8 @@ def _onset(
     def undecided(state: tuple[Array, Array, Array]) -> Array:
         """The tiles from `_CENTRE` on can only raise a score, and until looked at they count nil."""
         tile, _, found = state
-        needed = jnp.where(is_own, _AFTER, jnp.where(found < _CONVINCED, uppers.size, _CENTRE))
-        return (tile < jnp.where(is_own, needed, jnp.maximum(needed, _CENTRE))) & (sign != 0)
+        needed = jnp.where(is_own | (found >= _CONVINCED), _CENTRE, uppers.size)
+        return (tile < needed) & (sign != 0)
 
     totals = sample.fold(add_weights, jnp.zeros((2, 2), jnp.float32))
     # A tile that has not been looked at is NaN, and no comparison with it is passed.
@@ -193,10 +193,16 @@ def _score(tiles: Float[Array, "tile 2 block"], sign: Array) -> Float[Array, "2"
     return jnp.where(has_twin > _EVIDENT, jnp.minimum(either, beats_twin), either)
 
 
-def _own_score(own: Float[Array, "2 block"], others: Float[Array, "2 block"]) -> Float[Array, "2"]:
+def _own_score(tiles: Float[Array, "tile 2 block"], others: Array) -> Float[Array, ""]:
     """A label's own future mirrors its past, so its negative control is the other labels' past."""
-    given_context = _standardised(jnp.stack([own[0], own[0] - others[0]])).min()
-    return jnp.stack([given_context, given_context])
+    window, twin, before, after = (
+        tiles[at, 0] for at in (_WINDOW, _TWIN, _TWIN_BEFORE, _TWIN_AFTER)
+    )
+    contrasts = [window, window - others[0], 2 * twin - before - after, window - twin]
+    alone, beats_others, has_twin, beats_twin = _standardised(jnp.stack(contrasts))
+    return jnp.minimum(
+        jnp.minimum(alone, beats_others), jnp.where(has_twin > _EVIDENT, beats_twin, jnp.inf)
+    )
 
 
 def _twin_lead(

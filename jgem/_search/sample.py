@@ -30,6 +30,9 @@ CHUNK = 1024  # points that are worked on at once, few enough to stay in the cac
 _LEAST_CONTROLS = 3  # chunks
 _MOST_CHUNKS = 256
 _MOST_IN_WINDOWS = 0.65  # of the controls
+# Each control's place within its stratum. A regular pattern would resonate with a log's own period.
+_JITTER = np.random.default_rng(0).random((2, CHUNK), np.float32)
+_IRRATIONALS = np.sqrt(np.array([[2], [3]], np.float32))  # which shift it from chunk to chunk
 _CERTAIN = 1e4  # the log odds of a spare point, which then adds nothing to any sum
 
 
@@ -124,7 +127,7 @@ def draw(
 ) -> tuple[Cuts, Sample]:
     """Fill a sample's arrays for these windows, but for the context and the scorer's sums.
 
-    It takes at most `limit` cases. The points are evenly spread, not random, so the same log always gives the same sample.
+    It takes at most `limit` cases. The points are stratified, with a fixed jitter, so the same log always gives the same sample.
     """
     timeline, scales = survey.timeline, survey.scales.size
     after_any = Cuts.empty(scales, cuts.lags.dtype)
@@ -175,7 +178,7 @@ def draw(
         bounds, place = jnp.cumsum(numbers, dtype=jnp.int32), (chunk - case_chunks) * CHUNK + points
         part = jnp.searchsorted(bounds, place, side="right", method="scan_unrolled")
         place -= take(jnp.pad(bounds, (1, 0)), part)
-        one, other = _scattered(place, 0x9E3779B9), _scattered(place, 0x6A09E667)
+        one, other = (_JITTER + chunk.astype(jnp.float32) * _IRRATIONALS % 1) % 1
         uniform = place * spacing + (one * spacing).astype(lo.dtype) + 1
         event = ((place + other) / take(numbers, part) * take(sizes, part)).astype(jnp.int32)
         guards = take(take(timeline.index.guards, parts.parents), part)
@@ -239,9 +242,3 @@ def draw(
         log_density=sample.fold(weigh, sample.log_density), densities=densities
     )
     return cuts._replace(rows=scales + jnp.arange(cuts.rows.size, dtype=jnp.int32)), sample
-
-
-def _scattered(numbers: Int[Array, "point"], multiplier: int) -> Float[Array, "point"]:
-    """The fractional parts of multiples of an irrational number, which fill [0, 1) evenly."""
-    bits = (numbers + 1).astype(jnp.uint32) * jnp.uint32(multiplier)
-    return (bits >> 8).astype(jnp.float32) * 2.0**-24

@@ -24,16 +24,22 @@ def _influence(model: Any, child: int, slots: np.ndarray) -> Edge:
     marks = np.unique([lo, hi])
     covers = (lo <= marks[:-1, None]) & (marks[1:, None] <= hi)
     pieces = np.flatnonzero(covers.any(axis=1))
-    weights, covers = np.asarray(model.weights[child, slots], float), covers[pieces]
+    weights, own = np.asarray(model.weights[child], float), covers[pieces]
+    covers = np.zeros((pieces.size, weights.size), bool)
+    covers[:, slots] = own
     additive = model.structure.additive is not None and model.structure.additive[child]
     # Excitations that add are summed as rates, and `slopes` are the effects' in the weights.
-    adds = covers & (weights > 0) & additive
-    added = adds @ np.expm1(weights)
-    effects = np.log1p(added) + (covers & ~adds) @ weights
-    slopes = np.where(adds, np.exp(weights) / (1 + added[:, None]), covers)
+    adds, others = additive & (weights > 0), np.zeros(covers.shape)
+    if model.overlaps is not None:  # the event then adds to what other events usually give
+        others = covers @ model.overlaps[child] / own.sum(axis=1, keepdims=True)
+    before, after = (
+        1 + values @ (adds * np.expm1(weights))[:, None] for values in (others, others + covers)
+    )
+    effects = np.log(after / before)[:, 0] + (covers & ~adds) @ weights
+    slopes = np.where(adds, np.exp(weights) * ((others + covers) / after - others / before), covers)
     clearness, intervals, evidence = np.abs(effects), None, None
     if model.covariance is not None:
-        covariance = np.asarray(model.covariance[child], float)[np.ix_(slots, slots)]
+        covariance = np.asarray(model.covariance[child], float)
         errors = np.sqrt(((slopes @ covariance) * slopes).sum(axis=1))
         hurdle = 0.0 if model.hurdles is None else float(model.hurdles[child])
         intervals = tuple(
@@ -41,7 +47,8 @@ def _influence(model: Any, child: int, slots: np.ndarray) -> Edge:
         )
         clearness = clearness / errors
         if model.evidence is None:  # Wald's approximation
-            evidence = float(weights @ np.linalg.solve(covariance, weights) / 2)
+            inverse = np.linalg.inv(covariance[np.ix_(slots, slots)])
+            evidence = float(weights[slots] @ inverse @ weights[slots] / 2)
         else:
             evidence = float(model.evidence[first])
     best = int(np.argmax(clearness))

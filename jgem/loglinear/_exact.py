@@ -36,6 +36,7 @@ class Exact(NamedTuple):
         dispersions: How many times that variance each weight has from block to block of time, if
             more than once. It is the sandwich estimate, for a model that does not fit exactly.
         evidence: The log-likelihood lost without each window's parent.
+        overlaps: While each window holds an event, the mean values of the windows apart from it.
         highest: The highest log rate, without the sequence's level.
         converged: Whether the maximum was reached.
     """
@@ -47,6 +48,7 @@ class Exact(NamedTuple):
     covariance: Float[Array, "window window"]
     dispersions: Float[Array, "window"]
     evidence: Float[Array, "window"]
+    overlaps: Float[Array, "window window"]
     highest: Float[Array, ""]
     converged: Bool[Array, ""]
 
@@ -60,10 +62,14 @@ class Exact(NamedTuple):
         """Every label's, with just so many slots for windows."""
         fields = (self.weights, self.dispersions, self.evidence)
         weights, dispersions, evidence = (pad(field[:, :slots], slots, 0) for field in fields)
-        covariance = pad(self.covariance[:, :slots, :slots], slots, 0).swapaxes(1, 2)
+        covariance, overlaps = (
+            pad(pad(field[:, :slots, :slots], slots, 0).swapaxes(1, 2), slots, 0).swapaxes(1, 2)
+            for field in (self.covariance, self.overlaps)
+        )
         return self._replace(
             weights=weights,
-            covariance=pad(covariance, slots, 0),
+            covariance=covariance,
+            overlaps=overlaps,
             dispersions=dispersions,
             evidence=evidence,
         )
@@ -77,6 +83,7 @@ class _Sums(NamedTuple):
     information: Float[Array, "1+window 1+window"]
     events: Float[Array, "lane"]
     without: Float[Array, "2 window lane"]  # the events' change of log rate, and those expected
+    overlaps: Float[Array, "window 1+window"]  # the time with an event, and the values then
     highest: Float[Array, "lane"]
 
 
@@ -97,16 +104,17 @@ def fit_exactly(
     end, penalty, converged = _climb(timeline, rule, tick, ridge, enough, strength, sparsity)
     # What follows is small, and on the host not worth compiling.
     xp = namespace(end)
-    end, parents = (
-        (end, rule.windows.parents) if xp is not np else to_numpy((end, rule.windows.parents))
-    )
+    fields = end, *vars(rule.windows).values(), rule.response.additive
+    end, parents, lo, hi, additive = to_numpy(fields) if xp is np else fields
     sums, weights, used = end.extras, end.point[1:], parents != UNUSED
     free = xp.pad(used & (weights != 0), (1, 0), constant_values=True)
     information = sums.information + xp.diag(xp.pad(used * ridge, (1, 0))).astype(weights.dtype)
     covariance = _inverse_on(free, information)
     by_block = sums.slopes.reshape(free.size, BLOCKS, -1).sum(axis=-1)
     spread = ((covariance[..., None] * by_block[None]).sum(axis=1) ** 2).sum(axis=1)
-    kin = (parents[:, None] == parents[None]) & free[None, 1:]
+    others = parents[:, None] != parents[None]
+    apart = others | (hi[:, None] <= lo[None]) | (hi[None] <= lo[:, None])
+    kin, adds = ~others & free[None, 1:], additive & (weights > 0)
     return Exact(
         bias=end.point[0],
         weights=weights,
@@ -114,7 +122,8 @@ def fit_exactly(
         penalty=penalty,
         covariance=covariance[1:, 1:],
         dispersions=xp.maximum(spread / xp.maximum(xp.diagonal(covariance), 1e-30), 1)[1:],
-        evidence=_evidence(sums, weights, information, covariance, kin),
+        evidence=_evidence(sums, weights, information, covariance, kin, adds),
+        overlaps=sums.overlaps[:, 1:] / xp.maximum(sums.overlaps[:, :1], 1e-30) * apart,
         highest=sums.highest.max(),
         converged=converged,
     )
@@ -185,17 +194,20 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
             real[None], jnp.log1p(added) + others - drive[None].astype(added.dtype), 0
         )
         without = jnp.stack([change, jnp.exp(jnp.minimum(change, 80))]).astype(logs.dtype)
+        held = ((values > 0) * (expected * jnp.exp(-drive))[None]).astype(jnp.float32)
+        present = jnp.pad(values.astype(jnp.float32), ((1, 0), (0, 0)), constant_values=1)
         return _Sums(
             sums.terms + terms(pieces, logs, tick),
             sums.slopes + slopes * (events - expected)[None],
             sums.information + jnp.dot(slopes * expected[None], slopes.T, precision="highest"),
             sums.events + events,
             sums.without + without * jnp.stack([events, expected])[:, None],
+            sums.overlaps + jnp.dot(held, present.T, precision="highest"),
             jnp.maximum(sums.highest, jnp.where(real, logs - level, -jnp.inf)),
         )
 
     size = point.size
-    shapes = (LANES,), (size, LANES), (size, size), (LANES,), (2, size - 1, LANES)
+    shapes = (LANES,), (size, LANES), (size, size), (LANES,), (2, size - 1, LANES), (size - 1, size)
     start = _Sums(
         *(jnp.zeros(shape, point.dtype) for shape in shapes), jnp.full(LANES, -jnp.inf, point.dtype)
     )
@@ -205,19 +217,15 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
 def _inverse_on(free: Bool[Array, "*batch n"], matrix: Float[Array, "n n"]) -> Array:
     """The inverse of the free rows and columns, and zero elsewhere."""
     xp, both = namespace(free, matrix), free[..., :, None] & free[..., None, :]
-    identity = xp.eye(len(matrix), dtype=matrix.dtype)
+    matrix = xp.broadcast_to(matrix, both.shape)
+    identity = xp.broadcast_to(xp.eye(free.shape[-1], dtype=matrix.dtype), both.shape)
     # Two windows that always agree, or one that never holds an event, get a wide interval.
     matrix = matrix + identity * (1e-12 + 16 * xp.finfo(matrix.dtype).eps * matrix)
-    return (
-        xp.linalg.inv(
-            xp.where(both, *(xp.broadcast_to(one, both.shape) for one in (matrix, identity)))
-        )
-        * both
-    )
+    return xp.linalg.inv(xp.where(both, matrix, identity)) * both
 
 
 def _evidence(
-    sums: _Sums, weights: Array, information: Array, covariance: Array, kin: Array
+    sums: _Sums, weights: Array, information: Array, covariance: Array, kin: Array, adds: Array
 ) -> Float[Array, "window"]:
     """The exact loss if only the bias is refitted, less the share that other weights would regain.
 
@@ -226,11 +234,17 @@ def _evidence(
     xp, events, (changes, expected) = namespace(sums), sums.events.sum(), sums.without.sum(axis=-1)
     fitted = events - sums.slopes[0].sum()
     lost = events * xp.log(xp.maximum(expected, 1e-30) / xp.maximum(fitted, 1e-30)) - changes
-    with_bias = xp.outer(information[0, 1:], information[0, 1:]) / xp.maximum(
-        information[0, 0], 1e-30
-    )
-    own = weights[None] * kin
-    squares = own[:, :, None] * own[:, None, :]
-    free = (squares * _inverse_on(kin, covariance[1:, 1:])).sum(axis=(1, 2))
-    held = (squares * (information[1:, 1:] - with_bias)[None]).sum(axis=(1, 2))
+    # An excitation that adds is gone when its own rate is, which the bias is a factor of.
+    distances = xp.where(adds, -xp.expm1(-xp.abs(weights)), weights)[None] * kin
+    identity = xp.broadcast_to(xp.eye(weights.size, dtype=weights.dtype), (len(kin), *kin.shape))
+    contrasts = xp.concatenate([(distances * adds[None])[..., None], identity], axis=-1)
+
+    def wald(covariances: Array) -> Array:
+        variances = contrasts @ covariances
+        inverses = _inverse_on(kin, variances @ contrasts.swapaxes(1, 2))
+        return (distances[:, :, None] * inverses * distances[:, None, :]).sum(axis=(1, 2))
+
+    alone = _inverse_on(xp.pad(kin, ((0, 0), (1, 0)), constant_values=True), information)
+    with jax.default_matmul_precision("highest"):
+        free, held = wald(xp.broadcast_to(covariance, alone.shape)), wald(alone)
     return xp.nan_to_num(xp.maximum(lost, 0) * xp.clip(free / xp.maximum(held, 1e-30), 0, 1))

@@ -83,6 +83,7 @@ def fit(
         exact.weights,
         covariance=exact.robust_covariance if learned else exact.covariance,
         evidence=exact.evidence,
+        overlaps=exact.overlaps,
         inputs=getattr(given, "inputs", ()),
         dated=events.dated,
     )

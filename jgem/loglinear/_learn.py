@@ -88,6 +88,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
         evidence=exact.evidence,
         p_values=p_values,
         hurdles=found.hurdles,
+        overlaps=exact.overlaps,
         inputs=tuple(np.array(events.labels, object)[request.is_input]),
         dated=events.dated,
     )

@@ -35,6 +35,8 @@ class Model(WindowModel):
         covariance: The covariance of `weights`, if the model was fitted.
         evidence: The log-likelihood lost without each window's parent, if that was measured.
         p_values: That parent's p-value as an edge, if the model was learned.
+        overlaps: While each window holds an event, the mean values of those apart from it. An
+            additive label's effects are ratios to the rate that those give.
         hurdles: The standard errors that each label's effects needed to be found, likewise.
         inputs: The labels that come from outside. Their windows are context, not edges.
         dated: Whether it was fitted to dates, so that its unit is the second.
@@ -48,6 +50,7 @@ class Model(WindowModel):
     evidence: Float[Array, "label window"] | None = None
     p_values: Float[Array, "label window"] | None = None
     hurdles: Float[Array, "label"] | None = None
+    overlaps: Float[Array, "label window window"] | None = None
     inputs: tuple[Label, ...] = static(default=())
     dated: bool = static(default=False)
 
