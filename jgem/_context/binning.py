@@ -68,7 +68,9 @@ def _ends(values: Array, scale: Float[Array, "probe"], bins: int, step: Array) -
     xp = namespace(values, scale)
     steps = xp.diff(scale, prepend=scale[0])
     # Squares make the few long silences count.
-    lengths, silences = (xp.cumsum(part) / xp.maximum(part.sum(), 1e-9) for part in (steps, steps**2))
+    lengths, silences = (
+        xp.cumsum(part) / xp.maximum(part.sum(), 1e-9) for part in (steps, steps**2)
+    )
     measure = np.arange(_PROBES) / _PROBES / 2 + 3 * lengths / 8 + silences / 8
     targets = np.arange(1, bins) / bins
     above = xp.clip(xp.searchsorted(measure, targets), 1, _PROBES - 1)

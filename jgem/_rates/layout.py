@@ -18,7 +18,6 @@ from jgem._windows.timeline import Timeline
 from jgem._windows.walk import Pieces, Route
 from jgem._windows.windows import UNUSED, Windows
 
-
 _SMALL = 2**15  # events
 
 

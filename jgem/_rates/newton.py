@@ -1,4 +1,4 @@
-"""Newton's method with backtracking, for an objective whose every evaluation is a pass over data."""
+"""Newton's method with backtracking, for an objective that takes a pass over the data."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -51,7 +51,8 @@ def maximise(
 
     def advance(state: Ascent) -> Ascent:
         trial, passes = state.point + state.step, state.passes + 1
-        there = Ascent(trial, *evaluate(trial), passes)
+        value, step, promise, extras = evaluate(trial)
+        there = Ascent(trial, value, step, promise, extras, passes)
         shorter = state._replace(step=state.step / 3, promise=state.promise / 2, passes=passes)
         improves = (there.value > state.value) & jnp.isfinite(there.promise)
         return jax.tree.map(lambda *both: jnp.where(improves, *both), there, shorter)

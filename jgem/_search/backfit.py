@@ -1,6 +1,7 @@
 """Fit one label's context tables on a sample, one table after another (backfitting)."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ from jgem._pytree import Array
 from jgem._search.sample import Sample
 from jgem._windows.locate import add_at, take
 from jgem._windows.loop import get, put
+
+T = TypeVar("T")
 
 LEVELS = len(LAYOUT.strides)  # the sequences' levels are one more table, after the layout's
 
@@ -39,7 +42,7 @@ def _cells(sample: Sample, chunk: Array, table: Array) -> Array:
     return jnp.where(table == LEVELS, get(sample.sequences, chunk), cells)
 
 
-def _each(chosen: Bool[Array, "table"], step: object, initial: object) -> object:
+def _each(chosen: Bool[Array, "table"], step: Callable[[Array, T], T], initial: T) -> T:
     """Fold `step(table, total)` over the chosen tables."""
     tables = jnp.flatnonzero(chosen, size=chosen.size).astype(jnp.int32)
     return lax.fori_loop(

@@ -88,7 +88,7 @@ def measure_onsets(
     firsts, effects = slots[jnp.argsort(~tested, stable=True)], cuts.weights
     start = sample, jnp.full((2, slots.size), -jnp.inf, jnp.float32)
     sample, scores = lax.fori_loop(jnp.int32(0), tested.sum(dtype=jnp.int32), test_parent, start)
-    return Onsets(*scores, 2 * sizes - 1), sample
+    return Onsets(scores[0], scores[1], 2 * sizes - 1), sample
 
 
 def _onset(
@@ -101,9 +101,9 @@ def _onset(
     twin = -_twin_lead(survey, sample, parent, hi + 6 * width, width, sign)
     # Lag 0 is neither past nor future, so a window's mirror image lies one step further out.
     before, mirror = jnp.where(lo == 0, -grain, lo), -lo - grain
-    uppers = [hi, before, hi + width, mirror, twin, twin - width, twin + width, half]
-    uppers += [hi - quarter, hi, hi + quarter, hi + 2 * quarter, quarter - hi - grain, -hi - grain]
-    uppers = jnp.stack(uppers).at[_BEFORE].set(jnp.where(is_own, hi, before))
+    ends = [hi, before, hi + width, mirror, twin, twin - width, twin + width, half]
+    ends += [hi - quarter, hi, hi + quarter, hi + 2 * quarter, quarter - hi - grain, -hi - grain]
+    uppers = jnp.stack(ends).at[_BEFORE].set(jnp.where(is_own, hi, before))
     widths = jnp.where(jnp.arange(uppers.size) <= _CENTRE, width, quarter)
 
     def excess(tile: Array) -> Float[Array, "2 block"]:
@@ -121,7 +121,7 @@ def _onset(
             near, far = timeline.index.slots(reach.ravel(), source).reshape(2, -1)
             counts = (near - far).astype(jnp.float32)
             # Damping keeps one burst from deciding the test.
-            values = jnp.where(is_own, counts, jnp.log2(1 + counts))
+            values = jnp.where(is_own, counts, jnp.log(1 + counts))
             blocks = (ticks / (4.0 * hi.astype(jnp.float32)) % _BLOCKS).astype(jnp.int32)
             weights = _weights(sample, chunk)
             return add_at(sums, blocks + _BLOCKS * sample.is_case(chunk), values[:, None] * weights)
@@ -150,7 +150,7 @@ def _onset(
         return tile + 1, tiles, score(tiles)
 
     def undecided(state: tuple[Array, Array, Array]) -> Array:
-        """The tiles from `_CENTRE` on can only raise a score, and until looked at they count nil."""
+        """The tiles from `_CENTRE` on can only raise a score, so a clear one needs none."""
         tile, _, found = state
         needed = jnp.where(is_own | (found >= _CONVINCED), _CENTRE, uppers.size)
         return (tile < needed) & (sign != 0)

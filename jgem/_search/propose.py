@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
@@ -17,6 +18,9 @@ from jgem._windows.loop import get, put
 from jgem._windows.windows import UNUSED
 
 _NOTCHES = 256  # the places to which an end may move, on each side
+_SIDES = np.array([[0], [1]], np.int32)  # towards lag 0, and away from it
+# What no move, and a move to each side, do to the counts of the windows on either side of a cut.
+_CHANGES = np.array([[0, 0], [-1, 1], [1, -1]], np.int32)
 _LEAST_GAIN = 2.0  # nats, below which a move would chase noise
 _AT_ONCE = 8  # parents that may get a window in one step
 _SHARE_OF_BEST = 0.1  # a weaker candidate waits, for the best may explain it away
@@ -48,31 +52,30 @@ def move_ends(
         weights = coefficients[:, pair] * jnp.stack([True, ~cuts.closes[slot]])[None]
 
         def tally(chunk: Array, gains: Array) -> Array:
-            ticks, within = get(sample.ticks, chunk), get(sample.counts, chunk)
+            ticks, is_case = get(sample.ticks, chunk), sample.is_case(chunk)
             floors = take(timeline.sequences.floors, get(sample.sequences, chunk))
-            before, inner, outer = (get(within, cuts.rows[at]) for at in (slot - 1, *pair))
-            counts = inner - jnp.where(cuts.opens[slot], 0, before), jnp.maximum(outer - inner, 0)
+            before, inner, outer = (sample.within(chunk, cuts.rows[at]) for at in (slot - 1, *pair))
+            counts = jnp.stack([inner - jnp.where(cuts.opens[slot], 0, before), outer - inner])
+            # The axes are the change of count, the window (this one or the next), and the point.
+            counts = jnp.maximum(counts[None] + _CHANGES[..., None], 0)
+            values = lax.optimization_barrier(
+                scorer.values(parameters, cuts.counting[slot], counts)
+            )
+            changes = (weights[:, None, :, None] * (values[1:] - values[:1])[None]).sum(axis=2)
+            totals = lax.optimization_barrier(get(sample.totals, chunk)[:, None] + changes)
+            drives = jnp.vstack([get(sample.drive, chunk), scorer.link(parameters, totals)])
+            terms = log_likelihood(is_case, sample.offset(chunk)[None] + drives)
+
             place = timeline.slots(parent, ticks - 1 - lag, floors)
-            is_case, offset = sample.is_case(chunk), sample.offset(chunk)
-            present = log_likelihood(is_case, sample.log_odds(chunk))
-            for side, change in enumerate((-1, 1)):
-                event = take(timeline.index.by_label, place + 1 - side)
-                distance = (change * (ticks - event - lag) + 1 - side).astype(jnp.float32)
-                totals = get(sample.totals, chunk)
-                for at, (count, sign) in enumerate(zip(counts, (change, -change), strict=True)):
-                    old, new = (
-                        scorer.values(parameters, cuts.counting[slot], jnp.maximum(n, 0))
-                        for n in (count, count + sign)
-                    )
-                    totals += weights[:, at, None] * (new - old)[None]
-                gain = log_likelihood(is_case, offset + scorer.link(parameters, totals)) - present
-                # An event changes sides when the cut has gone a whole step past it.
-                distance += (1 - side) * (survey.grain - 1).astype(jnp.float32)
-                notch = jnp.sqrt(distance / reach[side]) * _NOTCHES
-                crosses = (event > floors) & (event < ticks) & (notch < _NOTCHES)
-                notch = jnp.where(crosses, notch.astype(jnp.int32) + side * _NOTCHES, -1)
-                gains = add_at(gains, notch, gain)
-            return gains
+            events = take(timeline.index.by_label, jnp.stack([place + 1, place]))
+            # An event within the cut changes sides when the cut has gone a whole step past it.
+            beyond = ticks[None] - events - lag
+            distances = jnp.stack([survey.grain - beyond[0], beyond[1]]).astype(jnp.float32)
+            notch = jnp.sqrt(distances / reach[:, None]) * _NOTCHES
+            crosses = (events > floors[None]) & (events < ticks[None]) & (notch < _NOTCHES)
+            notch = jnp.where(crosses, notch.astype(jnp.int32) + _SIDES * _NOTCHES, -1)
+            notch, terms = lax.optimization_barrier((notch, terms))
+            return add_at(gains, notch.ravel(), (terms[1:] - terms[:1]).ravel())
 
         gains = sample.fold(tally, jnp.zeros(2 * _NOTCHES, jnp.float32))
         gains = jnp.cumsum(gains.reshape(2, _NOTCHES), axis=1)

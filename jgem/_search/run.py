@@ -117,7 +117,8 @@ def search(
         np.arange(labels, dtype=np.int32),
         allowed,
         required,
-        *(np.full(labels, value) for value in (np.int32(labels), request.context)),
+        np.full(labels, labels, np.int32),
+        np.full(labels, request.context),
         np.full(labels, request.max_windows or sizes[-1], np.int32),
     )
     chunks = chunks_for(len(plain))

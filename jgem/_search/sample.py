@@ -109,7 +109,9 @@ class Sample(NamedTuple):
 
 def log_likelihood(is_case: Array, log_odds: Array) -> Float[Array, "point"]:
     """Each point's term of the logistic likelihood."""
-    return -jax.nn.softplus(jnp.where(is_case, -log_odds, log_odds))
+    against = jnp.where(is_case, -log_odds, log_odds)
+    # This is softplus, in operations that a CPU vectorises.
+    return -jnp.maximum(against, 0) - jnp.log(1 + jnp.exp(-jnp.abs(against)))
 
 
 def chunks_for(events: int) -> int:
@@ -127,7 +129,8 @@ def draw(
 ) -> tuple[Cuts, Sample]:
     """Fill a sample's arrays for these windows, but for the context and the scorer's sums.
 
-    It takes at most `limit` cases. The points are stratified, with a fixed jitter, so the same log always gives the same sample.
+    It takes at most `limit` cases. The points are stratified with a fixed jitter, so the
+    same log always gives the same sample.
     """
     timeline, scales = survey.timeline, survey.scales.size
     after_any = Cuts.empty(scales, cuts.lags.dtype)

@@ -59,7 +59,7 @@ def screen(survey: Survey, sample: Sample, deep: Array) -> Candidates:
             rungs = (lax.bitcast_convert_type(lags * scale, jnp.int32) >> _HALF_OCTAVE) - _BELOW_ONE
             seen = (events > floors[:, None]) & (rungs < RUNGS)
             places = jnp.where(seen, firsts + jnp.maximum(rungs, 0) + again * parents * RUNGS, -1)
-            return add_at(cells, places.ravel(), spread)
+            return add_at(cells, lax.optimization_barrier(places).ravel(), spread)
 
         cells = lax.fori_loop(
             jnp.int32(0), jnp.where(deep, DEEPEST, 1).astype(jnp.int32), add, sums[0]

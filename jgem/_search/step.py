@@ -21,7 +21,7 @@ from jgem._search.screen import screen
 from jgem._search.settings import Settings
 from jgem._search.survey import Survey
 
-_FIRST_CASES = 2048
+_FIRST_CASES = 1024
 
 
 class State(NamedTuple):
@@ -68,7 +68,7 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
     """Draw a sample, fit and prune the proposed windows on it, and propose the next."""
     prices, controls = Prices.of(survey, task, settings), jnp.float32(settings.controls)
     events = count_cases(survey, task.child)
-    is_busy = events > 2 * _FIRST_CASES
+    is_busy = events > 4 * _FIRST_CASES
     thinned = state.thinned & is_busy
     limit = jnp.where(thinned, _FIRST_CASES, events)
     cuts, sample = draw(survey, task.child, state.proposal, state.sample, controls, limit)

@@ -208,9 +208,8 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
 
     size = point.size
     shapes = (LANES,), (size, LANES), (size, size), (LANES,), (2, size - 1, LANES), (size - 1, size)
-    start = _Sums(
-        *(jnp.zeros(shape, point.dtype) for shape in shapes), jnp.full(LANES, -jnp.inf, point.dtype)
-    )
+    sums = [jnp.zeros(shape, point.dtype) for shape in shapes]
+    start = _Sums._make([*sums, jnp.full(LANES, -jnp.inf, point.dtype)])
     return fold_pieces(timeline, rule.route, add, start)
 
 

@@ -60,7 +60,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     """
     events, request = checked(events, options)
     xp, most = namespace(events, request), request.max_windows
-    sizes = (most,) if is_traced(events) or (most or 0) > _SLOTS[-1] else _SLOTS
+    sizes = (most,) if most and (is_traced(events) or most > _SLOTS[-1]) else _SLOTS
     found = search(Weights(), events, request, sizes)
     cuts, (bias, additive) = found.outcomes.fitted[:2]
     clips = xp.where(cuts.counting, NO_CLIP, 1).astype(np.int32)

@@ -23,7 +23,7 @@ class Response(NamedTuple):
     def values(self, counts: Int[Array, "window time"]) -> Float[Array, "window time"]:
         """What one label's coefficients are multiplied by."""
         clipped = jnp.minimum(counts, self.clips[:, None]).astype(self.weights.dtype)
-        return jnp.where(self.damped[:, None], _log2(1 + clipped), clipped)
+        return jnp.where(self.damped[:, None], log2(1 + clipped), clipped)
 
     def log_rates(self, counts: Int[Array, "window time"], context: Array) -> Float[Array, "time"]:
         """One label's log rates, given the sum of its context tables."""
@@ -40,9 +40,11 @@ class Response(NamedTuple):
         return self._replace(weights=weights, clips=clips, damped=damped)
 
 
-def _log2(values: Array) -> Array:
-    """`log2`, from float32's and one step of Newton's method: a CPU does not vectorise float64's."""
+def log2(values: Array) -> Array:
+    """`log2`, by float32's `log` and a step of Newton's method: a CPU vectorises no other."""
     rough = jnp.log(values.astype(jnp.float32)).astype(values.dtype)
+    if values.dtype == jnp.float32:
+        return rough / math.log(2)
     return (rough + (values * jnp.exp(-rough) - 1)) / math.log(2)
 
 

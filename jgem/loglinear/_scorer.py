@@ -11,7 +11,7 @@ from jgem._pytree import Array
 from jgem._rates.newton import maximise, newton_step
 from jgem._search.sample import Sample, log_likelihood
 from jgem._search.scorer import Fitted, in_fewest_slots
-from jgem.loglinear._response import coefficients, linearise
+from jgem.loglinear._response import coefficients, linearise, log2
 
 RIDGE = 0.02  # a normal prior on each weight, which keeps it finite if the child never follows
 _ENOUGH = 0.1  # nats left to gain
@@ -38,10 +38,10 @@ class Weights:
     def values(self, parameters: Parameters, counting: Array, counts: Array) -> Array:
         # Counts that multiply are damped, so that a burst cannot raise a rate exponentially.
         counts = jnp.where(counting, counts, jnp.minimum(counts, 1)).astype(jnp.float32)
-        return jnp.where(parameters.additive | ~counting, counts, jnp.log2(1 + counts))
+        return jnp.where(parameters.additive | ~counting, counts, log2(1 + counts))
 
     def link(self, parameters: Parameters, totals: Array) -> Array:
-        return parameters.bias + jnp.log1p(jnp.maximum(totals[0], 0)) + totals[1]
+        return parameters.bias + jnp.log(1 + jnp.maximum(totals[0], 0)) + totals[1]
 
     def variants(self, fitted: Fitted) -> tuple[Array, Array]:
         cuts = fitted.cuts
@@ -91,7 +91,7 @@ class Weights:
 
 
 def _wald_losses(weights: Array, information: Array, closes: Array) -> Float[Array, "window"]:
-    """Wald's statistic for each weight's equal to the next, or to zero if it is its parent's last."""
+    """Wald's test that each weight equals the next, or zero if it is its parent's last."""
     identity = jnp.eye(weights.size + 1, dtype=weights.dtype)
     contrasts = identity[1:] - jnp.where(closes[:, None], 0, jnp.roll(identity, -1, axis=0)[1:])
     factor = jnp.linalg.cholesky(information + 1e-5 * identity * information)

@@ -38,7 +38,7 @@ def prune(
     required: Bool[np.ndarray, "node feature"],
     progress: bool,
 ) -> Pruned:
-    """Refit without a penalty and drop the weakest weights, until all but the required pass a test."""
+    """Refit without a penalty and drop the weakest weights, until all but the required pass."""
     nodes, width = weights.shape
     past, variance = width - counts.covariates.shape[1], np.asarray(design.variance)
     priors, testable = _PRIOR * np.where(np.arange(width) < past, 1, variance), ~required

@@ -70,4 +70,5 @@ def _trace(found: Found, events: Events) -> Trace:
     operations = xp.where(older.any(axis=-1), operations, int(Operation.ADD)) * cuts.used
     fields = operations.astype(np.int32), windows.parents, windows.lo, windows.hi, cuts.gains
     order = xp.argsort(when, axis=1)
-    return Trace(*(xp.take_along_axis(field, order, axis=1) for field in fields), events.labels)
+    operations, parents, lo, hi, gains = (xp.take_along_axis(one, order, axis=1) for one in fields)
+    return Trace(operations, parents, lo, hi, gains, events.labels)

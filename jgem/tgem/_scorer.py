@@ -52,7 +52,7 @@ class Table:
         return 2.0 ** fitted.cuts.size.astype(jnp.float32) / 2
 
     def fit(self, guess: Fitted, sample: Sample, target: Array) -> Fitted:
-        """Each pass scales every state's rate by Mantel and Haenszel's ratio of cases to controls."""
+        """Each pass scales every state's rate by the Mantel-Haenszel ratio."""
         cuts, states, bits = guess.cuts, guess.parameters.size, _bits(guess.cuts)
 
         def improve(state: tuple) -> tuple:
