@@ -32,7 +32,6 @@ from jgem._windows.loop import get, put
 
 _BLOCKS = 1024  # blocks of time beyond this number are pooled, far apart
 _CONVINCED = 7.0  # standard errors, after which no other window of the parent is tried
-_SLACK = 1.0  # standard errors, by which the test given the other parents may fall short
 _FADING = 2.0  # likewise for the lags after a window, into which a true effect may trail off
 _EVIDENT = 3.5  # standard errors at which a twin is real
 _TWIN_BINS, _TWIN_EVENTS = 2**14, 8
@@ -53,7 +52,7 @@ class Onsets(NamedTuple):
 
 
 def measure_onsets(
-    scorer: Scorer, survey: Survey, task: Task, fitted: Fitted, sample: Sample
+    scorer: Scorer, survey: Survey, task: Task, fitted: Fitted, sample: Sample, slack: Array
 ) -> tuple[Onsets, Sample]:
     """Test each of a label's parents, on the sample that it was fitted to."""
     cuts, slots = fitted.cuts, jnp.arange(fitted.cuts.parents.size, dtype=jnp.int32)
@@ -70,7 +69,16 @@ def measure_onsets(
             last = first + jnp.where(place < size, size - 1 - place, place - size + 1)
             lo = jnp.where(place < size, 0, cuts.lo[last])
             signs = signs_of(lo, cuts.lags[last])
-            score = _onset(survey, sample, task.child, parent, lo, cuts.lags[last], signs)
+            score = _onset(
+                survey,
+                sample,
+                task.child,
+                parent,
+                (lo, cuts.lags[last]),
+                signs,
+                cuts.counting[first],
+                slack,
+            )
             return place + 1, jnp.maximum(state[1], score)
 
         def signs_of(lo: Array, hi: Array) -> Array:
@@ -92,9 +100,17 @@ def measure_onsets(
 
 
 def _onset(
-    survey: Survey, sample: Sample, child: Array, parent: Array, lo: Array, hi: Array, sign: Array
+    survey: Survey,
+    sample: Sample,
+    child: Array,
+    parent: Array,
+    lags: tuple[Array, Array],
+    sign: Array,
+    counting: Array,
+    slack: Array,
 ) -> Float[Array, "2"]:
     """One window's onset and excess. The sample's drive must leave the parent out."""
+    lo, hi = lags
     timeline, grain, width = survey.timeline, survey.grain, hi - lo
     is_own = parent == child
     half, quarter = width // 2 // grain * grain, jnp.maximum(width // 4 // grain, 1) * grain
@@ -116,12 +132,13 @@ def _onset(
                 take(timeline.sequences.floors, sequence),
                 take(timeline.sequences.ends, sequence),
             )
-            lags = jnp.stack([uppers[tile] - widths[tile], uppers[tile]])[:, None]
-            reach = jnp.clip(ticks[None] - 1 - lags, floors[None], ends[None])
+            bounds = jnp.stack([uppers[tile] - widths[tile], uppers[tile]])[:, None]
+            reach = jnp.clip(ticks[None] - 1 - bounds, floors[None], ends[None])
             near, far = timeline.index.slots(reach.ravel(), source).reshape(2, -1)
             counts = (near - far).astype(jnp.float32)
-            # Damping keeps one burst from deciding the test.
-            values = jnp.where(is_own, counts, jnp.log(1 + counts))
+            # Counts are clipped as the model's are, and damped so that no burst decides the test.
+            values = jnp.log(1 + jnp.where(counting, counts, jnp.minimum(counts, 1)))
+            values = jnp.where(is_own, counts, values)
             blocks = (ticks / (4.0 * hi.astype(jnp.float32)) % _BLOCKS).astype(jnp.int32)
             weights = _weights(sample, chunk)
             return add_at(sums, blocks + _BLOCKS * sample.is_case(chunk), values[:, None] * weights)
@@ -142,7 +159,7 @@ def _onset(
         scores = jnp.where(
             is_own, _own_score(sign * tiles, sign * others), _score(sign * tiles, sign)
         )
-        return jnp.where(sign == 0, -jnp.inf, jnp.minimum(scores[0], scores[1] + _SLACK))
+        return jnp.where(sign == 0, -jnp.inf, jnp.minimum(scores[0], scores[1] + slack))
 
     def look(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         tile, tiles, _ = state

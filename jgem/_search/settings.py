@@ -23,6 +23,8 @@ class Settings:
             get tables on the order of events.
         order_price: The nats that one resolution of such a table must gain. It claims nothing
             about the graph, so it need only improve prediction.
+        slack: The standard errors by which the test for an onset may fall short when it is given
+            the other parents too, for a model of them is never exact.
         additive: Whether a log-linear label's excitations may add instead of multiply.
     """
 
@@ -35,4 +37,5 @@ class Settings:
     activity: float = 4.0
     order: float = 0.02
     order_price: float = 0.5
+    slack: float = 1.0
     additive: bool = True
