@@ -39,6 +39,7 @@ def write_the_readers_files():
         pd.DataFrame(columns).to_csv(name, index=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(read(page))], ids=lambda page: page.name
 )

@@ -12,6 +12,7 @@ from jgem._pytree import Array
 LAG_BINS, STAGE_BINS, SLOTS, KINDS = 32, 256, 96, 32
 _LEAST_DAYS = 3  # with fewer, the time of day is just the time
 _SLOTS_AN_EVENT = 64  # a log that is sparser than this has no use for a clock
+_EVENTS_A_BIN = 32  # at least, or ends that lie on events would give those events away
 _ALIGNED = 0.5  # of a sequence's length: starts that scatter by less are on one time axis
 _PROBES = 2**13  # events from which quantiles are taken
 
@@ -48,10 +49,10 @@ def choose_bins(events: Events) -> Bins:
         events.dated & (days >= _LEAST_DAYS) & (days * SLOTS < _SLOTS_AN_EVENT * sizes.sum())
     )
     # An event on an end belongs to the bin below, so an end before a rise lies one step earlier.
-    before_rise = xp.maximum(events.step, 1)
+    before_rise, most = xp.maximum(events.step, 1), sizes.sum() // _EVENTS_A_BIN
     return Bins(
-        lags=_ends(gaps, xp.log(gaps.astype(float)), LAG_BINS, before_rise) * events.tick,
-        stages=_ends(stages, stages.astype(float), STAGE_BINS, before_rise) * events.tick,
+        lags=_ends(gaps, xp.log(gaps.astype(float)), LAG_BINS, most, before_rise) * events.tick,
+        stages=_ends(stages, stages.astype(float), STAGE_BINS, most, before_rise) * events.tick,
         slots=xp.where(has_clock, SLOTS, 0).astype(np.int32),
         kinds=xp.append(xp.minimum(ranks, KINDS - 2), KINDS - 1).astype(np.int32),
         origin=origin,
@@ -63,8 +64,10 @@ def _spaced(events: Events) -> Int[Array, "probe"]:
     return ((np.arange(_PROBES) + 0.5) / _PROBES * count).astype(np.int32)
 
 
-def _ends(values: Array, scale: Float[Array, "probe"], bins: int, step: Array) -> Int[Array, "end"]:
-    """Ends among sorted values: half spaced by rank, and half along a scale."""
+def _ends(
+    values: Array, scale: Float[Array, "probe"], bins: int, most: Array, step: Array
+) -> Int[Array, "end"]:
+    """Ends among sorted values: half spaced by rank, and half along a scale. Spare ones repeat."""
     xp = namespace(values, scale)
     steps = xp.diff(scale, prepend=scale[0])
     # Squares make the few long silences count.
@@ -72,7 +75,8 @@ def _ends(values: Array, scale: Float[Array, "probe"], bins: int, step: Array) -
         xp.cumsum(part) / xp.maximum(part.sum(), 1e-9) for part in (steps, steps**2)
     )
     measure = np.arange(_PROBES) / _PROBES / 2 + 3 * lengths / 8 + silences / 8
-    targets = np.arange(1, bins) / bins
+    count = xp.clip(most, 2, bins)
+    targets = xp.maximum(np.arange(1, bins) * count // bins, 1) / count
     above = xp.clip(xp.searchsorted(measure, targets), 1, _PROBES - 1)
     # An end that falls in a silence moves to the nearer side of it.
     lower = targets - measure[above - 1] < measure[above] - targets

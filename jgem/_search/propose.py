@@ -44,6 +44,7 @@ def move_ends(
     )
     # A cut goes at most halfway to its neighbours, so that no two can cross.
     reaches = jnp.stack([cuts.lags - lo, beyond - cuts.lags]).astype(jnp.float32) * 0.499
+    reaches += (_SIDES * survey.grain).astype(jnp.float32) / 2  # so that two steps can become one
     notches = (jnp.arange(1, _NOTCHES + 1, dtype=jnp.float32) / _NOTCHES) ** 2
 
     def move(slot: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -68,8 +68,7 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
     """Draw a sample, fit and prune the proposed windows on it, and propose the next."""
     prices, controls = Prices.of(survey, task, settings), jnp.float32(settings.controls)
     events = count_cases(survey, task.child)
-    is_busy = events > 4 * _FIRST_CASES
-    thinned = state.thinned & is_busy
+    thinned = state.thinned & (events > 4 * _FIRST_CASES)
     limit = jnp.where(thinned, _FIRST_CASES, events)
     cuts, sample = draw(survey, task.child, state.proposal, state.sample, controls, limit)
     fitted, sample, tables = prune(
@@ -88,8 +87,8 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
     gain = jnp.nan_to_num(fitted.losses * fitted.cuts.used).sum()
     surcharges = scorer.surcharge(fitted), jnp.float32(settings.detail) * gain
     settled = moves.max() < prices.window + surcharges[1]
-    # A deep screen is dear, so a busy label has it only while it is thinned.
-    stall = jnp.where(is_busy & ~thinned, 2, 1).astype(jnp.int32)
+    # A deep screen is dear, so a busy label has it only once, on all its events.
+    stall = jnp.where(thinned, 2, 1).astype(jnp.int32)
     # If what was proposed did not survive, the same screen would only propose it again.
     failed = cuts.fresh.any() & ~fitted.cuts.fresh.any() & settled
 

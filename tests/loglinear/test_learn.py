@@ -105,7 +105,7 @@ def test_a_shared_daily_rhythm_is_context_and_an_edge_on_top_is_found():
     events = log_of(times, np.append(codes, np.ones_like(causes)))
     fit = loglinear.learn(events)
     assert (pairs(fit), kinds(fit)) == ({("A", "B")}, {"time of day"})
-    assert len(pairs(loglinear.learn(events, context=False))) > 1
+    assert jgem.links(loglinear.learn(events, context=False))
 
 
 def trials(rng, sizes, times):
@@ -120,7 +120,9 @@ def test_sequences_that_differ_in_level_give_no_edges():
     fit = loglinear.learn(events)
     assert (pairs(fit), kinds(fit)) == (set(), {"sequence level"})
     # Levels serve these sequences and their futures, but not others with the same numbers.
-    flat = dataclasses.replace(fit.model, levels=0 * fit.model.levels)
+    context = dataclasses.replace(fit.model.context, levels=0 * fit.model.context.levels)
+    structure = dataclasses.replace(fit.model.structure, context=context)
+    flat = dataclasses.replace(fit.model, structure=structure)
     for known in (events, jgem.split(events)[1]):
         assert jgem.log_likelihood(fit, known) > jgem.log_likelihood(flat, known)
     others = trials(rng, sizes[::-1], rng.integers(1, 1001, sizes.sum()))
@@ -184,7 +186,7 @@ def test_rare_and_absent_labels_leave_the_model_finite():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"horizon": -1}, "positive and finite"),
+        ({"horizon": -1}, "horizon must be positive"),
         ({"horizon": 1e-6}, "shorter than the log's clock"),
         ({"inputs": ["Z"]}, "'Z' is not one of the labels"),
     ],
@@ -194,6 +196,7 @@ def test_bad_options_are_refused(options, message):
         loglinear.learn(stream(), **options)
 
 
+@pytest.mark.slow
 def test_compare_scores_every_model_on_the_same_held_out_events():
     comparison, (train, test) = jgem.compare(stream()), jgem.split(stream(), 0.8)
     assert set(comparison.scores) == {"constant", "tgem", "loglinear", "par"}

@@ -9,6 +9,8 @@ from jgem import tgem
 from tests.mesh import cases
 from tests.mesh.cases import CHAIN, assert_same_fit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def rows():

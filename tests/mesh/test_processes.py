@@ -11,6 +11,8 @@ from tests.mesh import cases
 from tests.mesh.cases import CHAIN, assert_same_fit
 from tests.par import oracle
 
+pytestmark = pytest.mark.slow
+
 COUNTS = oracle.draw(1, oracle.network(0, 6), 460)
 
 

@@ -11,6 +11,8 @@ from jgem import par
 from tests.lowering import assert_lowers
 from tests.par import oracle
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = oracle.network(0, 6)
 COUNTS = oracle.draw(1, WEIGHTS, 460)
 MODEL = par.model(WEIGHTS, -0.5)

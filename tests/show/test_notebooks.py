@@ -24,7 +24,7 @@ def complaints(notebook):
     ]
 
 
-@pytest.mark.notebooks
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_without_a_warning(path, tmp_path, monkeypatch):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")

@@ -69,6 +69,7 @@ def test_the_check_of_lowering_can_fail(function, fault):
         assert_lowers(function, jnp.ones((2, 2), np.float32))
 
 
+@pytest.mark.slow
 def test_32_bits_give_the_64_bit_search_at_ten_million_events():
     """B follows A faintly, and the gain of that edge is right far below the rounding of scores."""
     rng, size, steps = np.random.default_rng(0), 5_000_000, 10**9

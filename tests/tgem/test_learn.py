@@ -152,7 +152,7 @@ def test_a_shared_daily_rhythm_is_no_edge_but_a_planted_one_is():
     fit = tgem.learn(events)
     assert pairs(fit) == {("A", "B")}
     assert dict(fit.context)["time of day"] == tuple("ABCDE")
-    assert len(pairs(tgem.learn(events, context=False))) > 3
+    assert len(jgem.links(tgem.learn(events, context=False))) > 3
 
 
 def test_a_response_shared_by_trials_is_no_edge():
