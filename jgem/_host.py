@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
@@ -88,11 +88,6 @@ def pad(array: Array, size: int, fill: Any) -> Array:
     return xp.concatenate([array, spare], axis=-1)
 
 
-def kernel(**options: Any) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """`jax.jit` for a short computation that `on_all_cores` runs."""
-    return functools.partial(jax.jit, **options)
-
-
 def as_the_caller(work: Callable[..., R]) -> Callable[..., R]:
     """The same work for another thread: in full precision, and on this thread's default device."""
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
@@ -102,13 +97,6 @@ def as_the_caller(work: Callable[..., R]) -> Callable[..., R]:
             return work(*arguments)
 
     return run
-
-
-@contextmanager
-def in_background(work: Callable[[T], R], item: T) -> Iterator[Future[R]]:
-    """Work in another thread, in full precision, for as long as the block runs."""
-    with ThreadPoolExecutor(1) as pool:
-        yield pool.submit(as_the_caller(work), item)
 
 
 class _OneBlasThread:

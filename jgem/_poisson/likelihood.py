@@ -4,7 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float, Real
+from jaxtyping import Float
 
 from jgem._poisson.penalty import ratio
 from jgem._pytree import Array
@@ -34,15 +34,3 @@ def weighted_scatter(
     mean = ratio(product(weights, design), weights.sum())
     rows = (design - mean) * jnp.sqrt(weights)[:, None]
     return product(rows.T, rows)
-
-
-def information(
-    design: Real[Array, "row feature"],
-    exposure: Float[Array, "row"],
-    weights: Float[Array, "feature"],
-    bias: Float[Array, ""],
-) -> Float[Array, "feature feature"]:
-    """The loss's Hessian with the bias profiled out. Its inverse is the weights' covariance."""
-    design = jnp.asarray(design, weights.dtype)
-    rates = jnp.exp(bias + product(design, weights))
-    return weighted_scatter(design, jnp.where(exposure > 0, exposure * rates, 0))

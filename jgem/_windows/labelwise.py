@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgem._host import is_traced, kernel, on_all_cores
+from jgem._host import is_traced, on_all_cores
 
 
 def map_labels(work: Callable[..., Any], shared: Any, own: Any, **options: Any) -> Any:
@@ -30,4 +30,4 @@ def map_labels(work: Callable[..., Any], shared: Any, own: Any, **options: Any) 
 
 @functools.cache
 def _compiled(work: Callable[..., Any], static: tuple[str, ...]) -> Callable[..., Any]:
-    return kernel(static_argnames=static)(work)
+    return jax.jit(work, static_argnames=static)

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
-from jgem._host import count_cores, kernel, on_all_cores, to_numpy
+from jgem._host import count_cores, on_all_cores, to_numpy
 from jgem._mesh.devices import AXIS, SPLIT, WHOLE, replicated
 from jgem._poisson import Penalty, Solution
 from jgem._poisson.low_rank import nuclear_norm, solve_low_rank
@@ -140,7 +140,7 @@ def _finish(
     return finish_paths(design, take(responses, chosen), values, *goal.of(chosen), solution)
 
 
-@kernel(static_argnums=0)
+@jax.jit(static_argnums=0)
 def _on_core(work: Callable[..., Solution], chosen: Array, *shared: Any) -> Solution:
     return work(chosen, *shared)
 

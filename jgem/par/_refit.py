@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Bool, Float, Int, Real
 
-from jgem._host import kernel
 from jgem._poisson.likelihood import expected_counts, product, weighted_scatter
 from jgem._poisson.shared import SharedDesign
 from jgem._pytree import Array
@@ -42,7 +41,7 @@ class Refit(NamedTuple):
         )
 
 
-@kernel()
+@jax.jit
 def refit(
     design: SharedDesign,
     counts: Real[Array, "time"],

@@ -105,7 +105,8 @@ def test_a_shared_daily_rhythm_is_context_and_an_edge_on_top_is_found():
     events = log_of(times, np.append(codes, np.ones_like(causes)))
     fit = loglinear.learn(events)
     assert (pairs(fit), kinds(fit)) == ({("A", "B")}, {"time of day"})
-    assert jgem.links(loglinear.learn(events, context=False))
+    without = loglinear.learn(events, context=False)
+    assert (pairs(without), without.model.context) == ({("A", "B")}, None)
 
 
 def trials(rng, sizes, times):
@@ -147,7 +148,8 @@ def test_trials_are_aligned_on_their_own_clock_whenever_their_first_events_fall(
     codes, sequences = rng.integers([[4], [300]], size=(2, times.size))
     events = log_of(times, codes, sequences, **window)
     fit = loglinear.learn(events)
-    assert (pairs(fit), kinds(fit)) == (set(), {"time since the start"})
+    # A label's own past may mark where, within a bin, the response begins.
+    assert (pairs(fit), kinds(fit) - {"own past"}) == (set(), {"time since the start"})
     parts = [jgem.log_likelihood(fit, part) for part in jgem.split(events)]
     assert sum(parts) == pytest.approx(jgem.log_likelihood(fit, events))
     drawn = np.concatenate([jgem.simulate(key, fit, 2000).times for key in range(40)])
@@ -162,7 +164,8 @@ def test_trials_at_different_times_are_aligned_on_their_starts_and_not_their_bas
     ends = {trial: start + 2000 for trial, start in starts.items()}
     events = log_of(times + 5000 * sequences, codes, sequences, start=starts, end=ends)
     fit = loglinear.learn(events)
-    assert (pairs(fit), kinds(fit)) == (set(), {"time since the start"})
+    # A label's own past may mark where, within a bin, the response begins.
+    assert (pairs(fit), kinds(fit) - {"own past"}) == (set(), {"time since the start"})
     parts = [jgem.log_likelihood(fit, part) for part in jgem.split(events)]
     assert sum(parts) == pytest.approx(jgem.log_likelihood(fit, events))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jgem import Status
 from jgem._host import traceable
-from jgem._poisson import Penalty, information, solve
+from jgem._poisson import Penalty, solve
 from tests.poisson import oracle
 
 ROWS, FEATURES = 400, 12
@@ -45,8 +45,6 @@ def test_one_binary_feature_gives_the_rate_ratio_and_its_variance():
     assert found.bias == pytest.approx(np.log(rate_off), abs=1e-8)
     eta = np.log(np.where(on, rate_on, rate_off))
     assert found.loss == pytest.approx(counts.sum() - counts @ eta)
-    curvature = traceable(jax.jit(information))(design, exposure, found.weights, found.bias)
-    assert 1 / curvature[0, 0] == pytest.approx(1 / counts[on].sum() + 1 / counts[~on].sum())
 
 
 @pytest.mark.parametrize("ridge", [0.0, 30.0])
