@@ -18,6 +18,7 @@ import numpy as np
 import jgem
 from benchmarks.autoregression_cases import CASES, simulate
 from jgem import par
+from jgem._model import Role
 
 HALF_DAY, CHICAGO_DECAY, CLUSTERS = 43_200, 0.2, 4
 
@@ -28,7 +29,8 @@ def recovery(_: Path) -> None:
     for seed in range(100, 110):
         counts, _, weights = simulate(CASES["50x2000"], seed)
         began = time.perf_counter()
-        found, true = par.learn(counts).model.weights != 0, weights != 0
+        model = par.learn(counts).model
+        found, true = (model.weights != 0) & (model.roles == Role.EDGE), weights != 0
         seconds.append(time.perf_counter() - began)
         scores.append(2 * (found & true).sum() / (found.sum() + true.sum()))
         independent = np.random.default_rng(seed).poisson(0.6, counts.shape).astype(counts.dtype)

@@ -80,7 +80,9 @@ def _ends(
     above = xp.clip(xp.searchsorted(measure, targets), 1, _PROBES - 1)
     # An end that falls in a silence moves to the nearer side of it.
     lower = targets - measure[above - 1] < measure[above] - targets
-    return xp.where(lower, values[above - 1], xp.maximum(values[above] - step, values[above - 1]))
+    ends = xp.where(lower, values[above - 1], xp.maximum(values[above] - step, values[above - 1]))
+    # What lies beyond the log has a bin of its own, and so does not inherit a last burst or lull.
+    return xp.append(ends[:-1], values[-1])
 
 
 def _shared_origin(events: Events) -> Float[Array, "part 1"]:

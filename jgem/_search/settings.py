@@ -34,7 +34,7 @@ class Settings:
     context_price: float = 6.0
     detail: float = 0.001
     rounds: int = 24
-    activity: float = 4.0
+    activity: float = 2.0
     order: float = 0.02
     order_price: float = 0.5
     slack: float = 1.0
