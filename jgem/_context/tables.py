@@ -38,6 +38,10 @@ class Factors(NamedTuple):
             self.variables.reshape(-1, 1) == xp.arange(len(Variable), dtype=np.int32)[None]
         ).any(axis=0)
 
+    def levels_of(self, sequences: Int[Array, "time"]) -> Float[Array, "time"]:
+        """One label's levels in some sequences."""
+        return self.levels.at[sequences].get(mode="clip")
+
     def at(self, situations: Int[Array, "variable time"] | None) -> Float[Array, "time"] | float:
         """The sum of one label's tables in some situations."""
         tables, cells = self.values.shape

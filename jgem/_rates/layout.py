@@ -49,12 +49,12 @@ class Rule(NamedTuple):
 
     def rates(self, counts: Array, situations: Array | None, sequences: Array) -> Array:
         """The rates, per unit of the user's time."""
-        levels = self.factors.levels.at[sequences].get(mode="clip")
+        levels = self.factors.levels_of(sequences)
         return self.response.rates(counts, self.factors.at(situations)) * jax.numpy.exp(levels)
 
     def on(self, pieces: Pieces) -> Float[Array, "lane"]:
         """The log rates on some pieces."""
-        levels = self.factors.levels.at[pieces.sequences].get(mode="clip")
+        levels = self.factors.levels_of(pieces.sequences)
         return self.response.log_rates(pieces.counts, self.factors.at(pieces.situations)) + levels
 
     def of_label(self, child: int) -> "Rule":

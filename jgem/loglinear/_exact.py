@@ -183,7 +183,7 @@ def _sum_pieces(timeline: Timeline, rule: Rule, tick: Array, point: Array, kin: 
     def add(sums: _Sums, pieces: Pieces) -> _Sums:
         values, real = response.values(pieces.counts), pieces.lengths > 0
         drive, slopes = linearise(point[1:], response.additive, values)
-        level = factors.levels.at[pieces.sequences].get(mode="clip")
+        level = factors.levels_of(pieces.sequences)
         logs = jnp.where(real, point[0] + drive + factors.at(pieces.situations) + level, 0)
         events = pieces.events.astype(logs.dtype)
         expected = jnp.exp(logs) * pieces.lengths.astype(logs.dtype) * tick

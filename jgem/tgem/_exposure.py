@@ -41,7 +41,7 @@ def expose(timeline: Timeline, rule: Rule, tick: Float[Array, ""]) -> Exposure:
     firsts = jnp.arange(LANES, dtype=jnp.int32) // (LANES // BLOCKS) * size
 
     def add(sums: tuple[Array, Array], pieces: Pieces) -> tuple[Array, Array]:
-        logs = factors.at(pieces.situations) + factors.levels.at[pieces.sequences].get(mode="clip")
+        logs = factors.at(pieces.situations) + factors.levels_of(pieces.sequences)
         events, time = pieces.events.astype(real), pieces.lengths.astype(real) * tick
         both = jnp.stack([events, time * jnp.exp(logs)], axis=1)
         by_block = add_at(sums[0], firsts + response.states(pieces.counts), both)
