@@ -197,7 +197,7 @@ def test_serial_dates_are_read_as_days_and_noted(read):
         (with_times("2024-02-28", "now"), {"time_format": "%Y-%m-%d"}, "'now' in row 3"),
         (with_times("2024-01-13 10:00Z", "2024-01-13 11:00"), {}, "row 3 is not a date like"),
         (with_times("2024-01-13 10:00 EST"), {}, "known layout"),
-        (gzip.compress(CLEAN.encode())[:-12], {"name": "log.csv.gz"}, "[Tt]runcated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {"name": "log.csv.gz"}, "[Tt]runcated"),
         (CLEAN, {"name": "log.parquet"}, "Parquet file cannot be read"),
         (CLEAN, {"name": "log.json"}, "not JSON"),
         (CLEAN, {"name": "log.xlsx"}, "workbook cannot be read"),
