@@ -7,6 +7,7 @@ from ._errors import InputError as InputError
 from ._events.build import from_arrays as from_arrays
 from ._events.build import from_lists as from_lists
 from ._events.events import Events as Events
+from ._events.split import between as between
 from ._events.split import split as split
 from ._files.export import edges_to_frame as edges_to_frame
 from ._files.export import events_to_frame as events_to_frame
@@ -16,6 +17,8 @@ from ._files.export import write_edges as write_edges
 from ._files.export import write_events as write_events
 from ._files.export import write_links as write_links
 from ._files.frames import from_frame as from_frame
+from ._files.knowledge import with_covariates as with_covariates
+from ._files.knowledge import with_topology as with_topology
 from ._files.neighbours import from_pynapple as from_pynapple
 from ._files.read import read_events as read_events
 from ._files.storage import load as load

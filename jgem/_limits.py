@@ -12,3 +12,7 @@ MAX_FILES = 10_000  # in one archive
 MAX_JSON_BYTES = 500_000_000
 MAX_XML_BYTES = 1_000_000_000  # of an XES log, or of a workbook once it is unpacked
 MAX_CONVERSION_MEMORY = 4_000_000_000  # bytes for the process that reads either
+
+MAX_HEARD = 50_000_000  # copies of events on their neighbours' timelines
+MAX_COVARIATES = 24
+MAX_CATEGORIES = 256  # of one covariate

@@ -1,15 +1,18 @@
 """Check columns of times and names, and make `Events` of them. Every reader ends here."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label, split_origins
+from jgem._events.events import Events, Label, never, split_origins
+from jgem._events.gaps import blanked, with_silences_blanked
 from jgem._events.names import MISSING, Coded, as_name, listed, recoded, sorted_names, used_names
 from jgem._events.order import sort_rows, sort_ties
-from jgem._events.timeline import lay_out
+from jgem._events.timeline import Timeline, lay_out
 from jgem._events.times import LARGEST, Times, as_fraction
 from jgem._events.zones import from_epoch, in_zone
 from jgem._limits import MAX_EVENTS, MAX_LABELS
@@ -24,11 +27,19 @@ class Source(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Details(NamedTuple):
+    """The other columns that a row may have."""
+
+    marks: np.ndarray | None = None
+    until: Times | None = None
+
+
 class Options(TypedDict, total=False):
     """What every constructor takes. `from_arrays` documents them."""
 
     start: Any
     end: Any
+    observed: Any
     resolution: Any
     drop_missing: bool
     labels: Iterable[Label] | None
@@ -56,9 +67,11 @@ def assemble(
     kinds: Coded,
     groups: Coded | None,
     source: Source,
+    details: Details = Details(),  # noqa: B008
     *,
     start: Any = None,
     end: Any = None,
+    observed: Any = None,
     resolution: Any = None,
     drop_missing: bool = False,
     labels: Iterable[Label] | None = None,
@@ -69,14 +82,20 @@ def assemble(
     kinds = used_names(kinds)
     check_label_count(len(kinds.values), source.label_column)
     groups = None if groups is None else used_names(groups)
-    if unit is not None:
-        times = from_epoch(times, unit, source.row)
-    if timezone is not None:
-        times = in_zone(times, timezone, source.row, drop_missing)
+
+    def on_one_clock(times: Times) -> Times:
+        times = times if unit is None else from_epoch(times, unit, source.row)
+        return times if timezone is None else in_zone(times, timezone, source.row, drop_missing)
+
+    times = on_one_clock(times)
     values, notes = times.values, [*source.notes, *times.notes]
+    others = {} if details.marks is None else {"marks": details.marks}
+    if details.until is not None:
+        others["spans"] = _spans(times, on_one_clock(details.until), source)
+    is_told = observed is not None or not any(map(_is_open, (start, end)))
 
     rows = None  # the row that each value came from, once they differ
-    if complaint := _find_missing(values, kinds, groups, source):
+    if complaint := _find_missing(values, kinds, groups, details.marks, source):
         message, empty = complaint
         if not drop_missing:
             raise InputError(f"{message}: pass drop_missing=True to drop such rows")
@@ -84,12 +103,15 @@ def assemble(
         rows = np.flatnonzero(~empty)
         values, kinds = values[rows], used_names(kinds._replace(codes=kinds.codes[rows]))
         groups = groups and used_names(groups._replace(codes=groups.codes[rows]))
-    if not values.size and (labels is None or start is None or end is None):
+        others = {name: column[rows] for name, column in others.items()}
+    if not values.size and (labels is None or not is_told):
         raise InputError("there are no events" + "".join(f"; {note}" for note in notes))
     if labels is not None:
         kinds = _widened(kinds, labels)
 
-    names = _sequence_names(groups, start, end)
+    if observed is not None and (start is not None or end is not None):
+        raise InputError("observed= takes the place of start= and end=: give one or the other")
+    names = _sequence_names(groups, start, end, observed)
     if groups is not None and len(names) > len(groups.values):
         notes.append(
             f"{len(names) - len(groups.values):,} sequences are observed but have no events"
@@ -101,16 +123,25 @@ def assemble(
     if ends is not None:
         _check_ends(times, ends, sequence, rows, source)
 
-    values, codes = sort_rows(values, kinds.codes, sequence)
+    if others:
+        order = np.lexsort((values,) if sequence is None else (values, sequence))
+        values, codes = values[order], kinds.codes[order]
+        others = {name: column[order] for name, column in others.items()}
+    else:
+        values, codes = sort_rows(values, kinds.codes, sequence)
+    if observed is not None:
+        intervals = _intervals(observed, names, times)
+        starts, ends = (np.array([own[at, at] for own in intervals]) for at in (0, -1))
+        ends[sizes > 0] = np.maximum(ends[sizes > 0], values[np.cumsum(sizes)[sizes > 0] - 1])
     starts, ends = _windows(values, sizes, starts, ends, names, times)
     if resolution is not None:
         resolution = float(as_fraction(resolution, "resolution=") * times.scale)
         if resolution < 0:
             raise InputError("resolution= must be positive, or 0 for continuous time")
     line = lay_out(values, sizes, starts, ends, resolution)
-    return Events(
+    events = Events(
         ticks=line.ticks,
-        codes=sort_ties(line.ticks, codes),
+        codes=codes if others else sort_ties(line.ticks, codes),
         starts=line.starts,
         ends=line.ends,
         leads=np.zeros_like(line.starts),
@@ -122,13 +153,85 @@ def assemble(
         sequences=names,
         dated=times.dated,
         zoned=times.zone is not None,
+        zone=None if timezone is None else str(timezone),
         wide=line.ticks.dtype == np.int64,
         notes=tuple(notes),
     )
+    if others:
+        events = _with_details(events, others, line.tick)
+    if observed is not None:
+        return _observed_on(events, intervals, line)
+    return events if is_told else with_silences_blanked(events, times.values, line, times.show)
+
+
+def _is_open(bound: Any) -> bool:
+    """Whether a `start` or an `end` is left to the events themselves."""
+    return bound is None or (isinstance(bound, str) and bound in ("first", "last"))
+
+
+def _spans(times: Times, until: Times, source: Source) -> np.ndarray:
+    """How long each event lasts, in the unit of the values; NaN if it has not ended."""
+    if np.isnan(until.values).all():
+        return until.values
+    if until.dated != times.dated or (until.zone is None) != (times.zone is None):
+        raise InputError("until= and the times must both be numbers, or dates of one kind")
+    apart = Fraction(until.base * times.scale, until.scale) - times.base
+    spans = until.values.astype(np.float64) * (times.scale / until.scale) + float(apart)
+    spans -= times.values
+    if (backwards := spans < -4 * np.spacing(np.abs(times.values))).any():
+        at = int(backwards.argmax())
+        raise InputError(
+            f"the event in {source.row(at)} ends at {until.show(until.values[at])}, "
+            f"before its start at {times.show(times.values[at])}"
+        )
+    return np.maximum(spans, 0)
+
+
+def _with_details(events: Events, columns: dict[str, Any], tick: float) -> Events:
+    """Add marks and spans, and order simultaneous events so that row order leaves no trace."""
+    if "spans" in columns:
+        # An event that outlasts the whole timeline has not ended, as far as the log can tell.
+        spans, dtype = np.rint(columns["spans"] / tick), events.ticks.dtype
+        has_ended = spans < never(dtype) // 2 + events.ends[-1] // 2
+        spans = np.where(has_ended, spans, 0).astype(dtype)
+        columns = columns | {"spans": np.where(has_ended, spans, dtype.type(never(dtype)))}
+    events = dataclasses.replace(events, **columns)
+    return events.selected(np.lexsort((*columns.values(), events.codes, events.ticks)))
+
+
+def _intervals(observed: Any, names: tuple[Label, ...], times: Times) -> list[np.ndarray]:
+    """Each sequence's observed intervals, in order and in the unit of the values."""
+
+    def placed(pairs: Any, what: str) -> np.ndarray:
+        try:
+            pairs = [(lo, hi) for lo, hi in getattr(pairs, "values", pairs)]
+        except (TypeError, ValueError):
+            pairs = []
+        if not pairs:
+            raise InputError(f"{what} must be a list of one or more pairs (start, end)")
+        places = np.array([[times.place(moment, what) for moment in pair] for pair in pairs])
+        for at in np.flatnonzero(places[:, 1] < places[:, 0]):
+            raise InputError(f"interval {at} of {what} ends before it starts: {pairs[at]!r}")
+        # Sorting each side by itself leaves the union of the intervals as it is.
+        return np.sort(places, axis=0)
+
+    if not _is_mapping(observed):
+        return [placed(observed, "observed=")] * max(len(names), 1)
+    given = {str(as_name(key)): value for key, value in observed.items()}
+    if lacking := [name for name in names if str(name) not in given]:
+        raise InputError(f"observed= has no entry for the sequences {listed(lacking)}")
+    return [placed(given[str(name)], f"observed[{name!r}]") for name in names]
+
+
+def _observed_on(events: Events, intervals: list[np.ndarray], line: Timeline) -> Events:
+    owners = np.repeat(np.arange(len(intervals)), [len(own) for own in intervals])
+    lo, hi = line.ticks_at(np.concatenate(intervals).T, owners)
+    is_last = np.diff(owners, append=-1) != 0
+    return blanked(events, hi, np.where(is_last, events.ends[owners], np.roll(lo, -1)))
 
 
 def _find_missing(
-    values: np.ndarray, kinds: Coded, groups: Coded | None, source: Source
+    values: np.ndarray, kinds: Coded, groups: Coded | None, marks: np.ndarray | None, source: Source
 ) -> tuple[str, np.ndarray] | None:
     """A description and a mask of the rows with an empty cell, if there are any."""
     if (huge := (values > LARGEST) | (values < -LARGEST)).any():
@@ -138,6 +241,8 @@ def _find_missing(
     masks = {"time (empty or NaN)": np.isnan(values), "label": kinds.codes == MISSING}
     if groups is not None:
         masks["sequence"] = groups.codes == MISSING
+    if marks is not None:
+        masks["mark"] = ~(np.abs(marks) <= LARGEST)
     masks = {what: mask for what, mask in masks.items() if mask.any()}
     if not masks:
         return None
@@ -175,15 +280,18 @@ def by_name(bound: Any, what: str, names: Sequence[Any]) -> dict[Any, Any]:
 
 
 def _is_mapping(bound: Any) -> bool:
-    return isinstance(bound, Mapping) or hasattr(bound, "items")  # a pandas Series is no Mapping
+    # A pandas Series is no Mapping, and a frame of intervals has `items` too.
+    return isinstance(bound, Mapping) or (hasattr(bound, "items") and not hasattr(bound, "columns"))
 
 
-def _sequence_names(groups: Coded | None, start: Any, end: Any) -> tuple[Label, ...]:
+def _sequence_names(groups: Coded | None, *bounds: Any) -> tuple[Label, ...]:
     """The sequences that have events, and those that only have a window."""
-    mappings = [bound for bound in (start, end) if _is_mapping(bound)]
+    mappings = [bound for bound in bounds if _is_mapping(bound)]
     if groups is None:
         if mappings:
-            raise InputError("start= or end= is a mapping by sequence, but there are no sequences")
+            raise InputError(
+                "start=, end= or observed= is a mapping by sequence, but there are no sequences"
+            )
         return ()
     if not mappings and groups.values:
         return tuple(groups.values)

@@ -7,7 +7,15 @@ from typing import Any, Unpack
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.assemble import Options, Source, assemble, by_name, check_size, is_list
+from jgem._events.assemble import (
+    Details,
+    Options,
+    Source,
+    assemble,
+    by_name,
+    check_size,
+    is_list,
+)
 from jgem._events.events import Events, Label
 from jgem._events.names import Coded, as_name, encode, flattened, unmasked
 from jgem._events.spike_trains import check_units, recorded_bounds
@@ -21,6 +29,9 @@ def from_arrays(
     *,
     start: Any = None,
     end: Any = None,
+    observed: Any = None,
+    mark: Any = None,
+    until: Any = None,
     resolution: Any = None,
     drop_missing: bool = False,
     vocabulary: Iterable[Label] | None = None,
@@ -38,6 +49,10 @@ def from_arrays(
             By default, each sequence's first event; `"first"` is the first of the whole log.
         end: Likewise the last time observed. By default, each sequence's last event; `"last"` is
             the last of the whole log.
+        observed: In place of those, the intervals `(start, end)` that were observed, or a mapping
+            from sequences to such lists. Events outside them are history.
+        mark: A number for each event, such as its magnitude, on which its effect may depend.
+        until: The time at which each event ended, or NaN if it has not.
         resolution: The step of the recording clock, to which times are rounded, or 0 for
             continuous time. By default it is found from the times.
         drop_missing: Drop rows with an empty cell, and say so in `notes`, instead of refusing.
@@ -53,18 +68,20 @@ def from_arrays(
     check_size(len(times) if hasattr(times, "__len__") else 0)
     moments, kinds = as_times(times), encode(labels, "labels")
     groups = None if sequences is None else encode(sequences, "sequences")
-    for what, column in (("labels", kinds), ("sequences", groups)):
-        if column is not None and column.codes.size != moments.values.size:
-            raise InputError(
-                f"there are {moments.values.size:,} times but {column.codes.size:,} {what}"
-            )
+    details = _details(mark, until)
+    columns = {"labels": kinds.codes, "sequences": groups and groups.codes, "marks": details.marks}
+    for what, column in (columns | {"ends": details.until and details.until.values}).items():
+        if column is not None and column.size != moments.values.size:
+            raise InputError(f"there are {moments.values.size:,} times but {column.size:,} {what}")
     return assemble(
         moments,
         kinds,
         groups,
         Source(),
+        details,
         start=start,
         end=end,
+        observed=observed,
         resolution=resolution,
         drop_missing=drop_missing,
         labels=vocabulary,
@@ -73,7 +90,17 @@ def from_arrays(
     )
 
 
-def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
+def _details(mark: Any, until: Any) -> Details:
+    try:
+        marks = None if mark is None else np.asarray(unmasked(mark), np.float64).ravel()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the marks must be numbers: {error}") from None
+    return Details(marks, None if until is None else as_times(until))
+
+
+def from_lists(
+    trains: Any, *, mark: Any = None, until: Any = None, **options: Unpack[Options]
+) -> Events:
     """Build events from a list of times for each label, such as spike trains.
 
     Args:
@@ -81,6 +108,8 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
             for several sequences, a list or a mapping of those. tick's `timestamps` and lists of
             realisations have these forms. A label with no times is kept. neo's spike trains are
             read in seconds, and bring their own `start` and `end`.
+        mark: Each event's mark, laid out like `trains`.
+        until: The time at which each event ended, likewise.
         **options: Those of `from_arrays`, and `labels` for all the labels if some are not listed.
             A list of starts or ends follows the order in which the sequences are given.
 
@@ -120,9 +149,9 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     if any(map(has_unit, given)):
         check_units(given, options.get("start"), options.get("end"))
     for what in ("start", "end"):
-        if options.get(what) is None:
+        if options.get(what) is None and options.get("observed") is None:
             options[what] = recorded_bounds(given, [as_name(name) for name, _ in keys], what)
-        if nested and is_list(options[what]):
+        if nested and is_list(options.get(what)):
             options[what] = by_name(options[what], what, names)
     start = options.get("start")
     if (
@@ -133,7 +162,19 @@ def from_lists(trains: Any, **options: Unpack[Options]) -> Events:
     ):
         # A trial in which nothing happened was still observed, and a mapping names it.
         options["start"] = dict.fromkeys(names, start)
-    return assemble(as_times(joined, describe), kinds, groups, Source(describe), **options)
+
+    def alongside(lists: Any, what: str) -> np.ndarray:
+        try:
+            parts = [np.ravel((lists[at] if nested else lists)[label]) for at, label in keys]
+        except (LookupError, TypeError):
+            parts = []
+        if [part.size for part in parts] != sizes.tolist():
+            raise InputError(f"{what}= needs a value for each time, laid out like the trains")
+        return np.concatenate([part for part in parts if part.size] or [np.zeros(0)])
+
+    given_details = (mark, "mark"), (until, "until")
+    details = _details(*(None if one[0] is None else alongside(*one) for one in given_details))
+    return assemble(as_times(joined, describe), kinds, groups, Source(describe), details, **options)
 
 
 def _entries(container: Any, what: str) -> list[tuple[Any, Any]]:

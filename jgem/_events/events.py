@@ -39,6 +39,23 @@ def split_origins(origins: Float[Array, "sequence"]) -> Float[Array, "part seque
 
 
 @pytree
+class Covariates:
+    """Step functions on a timeline. Each sequence has a row at its floor.
+
+    Attributes:
+        ticks: The tick after which each row holds, sorted.
+        values: Each row's numbers. A category is held as its place in `categories`.
+        names: The covariates' names.
+        categories: Each covariate's categories, or nothing if it is a number.
+    """
+
+    ticks: Int[Array, "change"]
+    values: Float[Array, "change covariate"]
+    names: tuple[str, ...] = static()
+    categories: tuple[tuple[str, ...], ...] = static()
+
+
+@pytree
 class Events:
     """Labelled events in one or more sequences. Build it with `read_events` or a `from_` function.
 
@@ -67,6 +84,14 @@ class Events:
         zoned: Whether those dates had a time zone or offsets. They are then held in UTC.
         wide: Whether the ticks need 64 bits.
         notes: What the reader chose or dropped, a line each.
+        zone: The zone in which dates without one are read, if `timezone=` named it.
+        gaps: Sorted intervals `(lo, hi]` that were not observed, each after its sequence's start.
+            Events in them are history. Spare ones are empty, and lie at the last tick.
+        gaps_inferred: Whether the reader found the gaps, and the user did not give them.
+        marks: A number on each event.
+        spans: The ticks that each event lasts; `never(dtype)` if it has not ended.
+        topology: The pairs of sequences that are linked, by position.
+        covariates: What else is known at each time.
     """
 
     ticks: Int[Array, "event"]
@@ -84,6 +109,13 @@ class Events:
     zoned: bool = static(default=False)
     wide: bool = static(default=False)
     notes: tuple[str, ...] = static(default=())
+    zone: str | None = static(default=None)
+    gaps: Int[Array, "gap 2"] | None = None
+    gaps_inferred: bool = static(default=False)
+    marks: Float[Array, "event"] | None = None
+    spans: Int[Array, "event"] | None = None
+    topology: Int[Array, "pair 2"] | None = None
+    covariates: Covariates | None = None
 
     def __len__(self) -> int:
         return self.ticks.shape[-1]
@@ -100,7 +132,27 @@ class Events:
     @property
     def duration(self) -> Float[Array, ""]:
         """The observed time of all sequences together, in the user's unit."""
-        return (self.ends - self.starts).sum(axis=-1) * self.tick
+        ticks = (self.ends - self.starts).sum(axis=-1)
+        if self.gaps is not None:
+            ticks = ticks - (self.gaps[..., 1] - self.gaps[..., 0]).sum(axis=-1)
+        return ticks * self.tick
+
+    @property
+    def stretches(self) -> tuple[Int[Array, "stretch"], ...]:
+        """The intervals `(starts, ends]` between gaps, and the sequence of each. Some are empty."""
+        xp = namespace(self.starts, self.gaps)
+        if self.gaps is None:
+            return self.starts, self.ends, xp.arange(self.ends.size, dtype=np.int32)
+        starts = xp.sort(xp.concatenate([self.starts, self.gaps[:, 1]]))
+        ends = xp.sort(xp.concatenate([self.ends, self.gaps[:, 0]]))
+        return starts, ends, xp.searchsorted(self.ends, ends).astype(np.int32)
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """What the events carry besides times and labels, in words."""
+        fields = self.topology, self.covariates, self.marks, self.spans
+        words = "a topology", "covariates", "marks", "durations"
+        return tuple(word for word, field in zip(words, fields, strict=True) if field is not None)
 
     @property
     def resolution(self) -> float | None:
@@ -143,13 +195,24 @@ class Events:
     @property
     def scored(self) -> Array:
         """Which events were observed, as opposed to being history."""
-        return self._elapsed(self.sequence_codes) > 0
+        scored = self._elapsed(self.sequence_codes) > 0
+        if self.gaps is not None:
+            scored &= np.searchsorted(np.ravel(self.gaps), self.ticks[: scored.size]) % 2 == 0
+        return scored
 
     @property
     def times(self) -> Float[np.ndarray, "event"]:
         """Each event's time in the user's unit."""
         sequence = self.sequence_codes
         return self.origins[sequence] + self._elapsed(sequence) * float(self.tick)
+
+    @property
+    def until(self) -> Float[np.ndarray, "event"] | None:
+        """When each event ended, in the user's unit, or NaN if it has not. None if not known."""
+        if self.spans is None:
+            return None
+        has_ended = self.spans < never(self.spans.dtype)
+        return np.where(has_ended, self.times + self.spans * float(self.tick), np.nan)
 
     def _elapsed(self, sequence: Int[np.ndarray, "event"]) -> Int[np.ndarray, "event"]:
         return np.asarray(self.ticks)[: sequence.size] - np.asarray(self.starts)[sequence]
@@ -204,8 +267,34 @@ class Events:
         codes = namespace(self.codes).asarray(recode)[self.codes]
         return dataclasses.replace(self, codes=codes, labels=tuple(labels))
 
-    def padded(self, events: int, sequences: int) -> Self:
-        """The same events in arrays of the given sizes."""
+    def plain(self) -> Self:
+        """The same events without a topology, covariates, marks or durations."""
+        return dataclasses.replace(self, marks=None, spans=None, topology=None, covariates=None)
+
+    def selected(self, chosen: Int[np.ndarray, "chosen"] | slice) -> Self:
+        """Just some of the events, on the same timeline, on the host."""
+        fields = {name: getattr(self, name) for name in ("ticks", "codes", "marks", "spans")}
+        return dataclasses.replace(
+            self, **jax.tree.map(lambda field: np.asarray(field)[chosen], fields)
+        )
+
+    def retyped(self, dtype: np.dtype | type) -> Self:
+        """The same events, which have no padding, in a type of tick that has room for them."""
+        names = "ticks", "starts", "ends", "leads", "step", "gaps", "spans"
+        fields = {name: getattr(self, name) for name in names}
+        fields = jax.tree.map(lambda field: np.asarray(field).astype(dtype)[()], fields)
+        if self.spans is not None:
+            fields["spans"][self.spans >= never(self.spans.dtype)] = never(np.dtype(dtype))
+        if (known := self.covariates) is not None:
+            fields["covariates"] = dataclasses.replace(known, ticks=known.ticks.astype(dtype))
+        return dataclasses.replace(self, **fields, wide=np.dtype(dtype) == np.int64)
+
+    def padded(self, events: int, sequences: int, gaps: int | None = None) -> Self:
+        """The same events in arrays of the given sizes, without their marks and durations."""
+        spare = self.gaps
+        if gaps is not None:
+            spare = np.zeros((0, 2), self.ends.dtype) if spare is None else spare
+            spare = pad(spare.T, gaps, self.ends[-1]).T
         return dataclasses.replace(
             self,
             ticks=pad(self.ticks, events, never(self.ticks.dtype)),
@@ -214,21 +303,35 @@ class Events:
             ends=pad(self.ends, sequences, self.ends[-1]),
             leads=pad(self.leads, sequences, 0),
             origin_parts=pad(self.origin_parts, sequences, 0),
+            gaps=spare,
+            marks=None,
+            spans=None,
         )
 
     def trimmed(self) -> Self:
         """The same events without padding, on the host."""
         real = slice(np.count_nonzero(np.asarray(self.codes) < len(self.labels)))
         kept = slice(np.searchsorted(self.ends, self.ends[-1]) + 1)
+        gaps = np.zeros((0, 2)) if self.gaps is None else np.asarray(self.gaps)
+        gaps = gaps[gaps[:, 0] < gaps[:, 1]]
         return dataclasses.replace(
-            self,
-            ticks=np.asarray(self.ticks)[real],
-            codes=np.asarray(self.codes)[real],
+            self.selected(real),
             starts=np.asarray(self.starts)[kept],
             ends=np.asarray(self.ends)[kept],
             leads=np.asarray(self.leads)[kept],
             origin_parts=np.asarray(self.origin_parts)[:, kept],
+            gaps=gaps if gaps.size else None,
         )
+
+
+def refuse_extras(events: Events, who: str, tolerated: tuple[str, ...] = ()) -> Events:
+    """The plain events, unless they carry something that `who` would lose without a sign."""
+    if unusable := [extra for extra in events.extras if extra not in tolerated]:
+        raise InputError(
+            f"{who} cannot use {' or '.join(unusable)}: call jgem.learn or tgem.learn outside "
+            "jit, or pass events.plain() to leave that out"
+        )
+    return events.plain()
 
 
 def require_events(events: object) -> Events:

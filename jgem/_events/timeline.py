@@ -27,6 +27,12 @@ class Timeline(NamedTuple):
     tick: float
     step: int
 
+    def ticks_at(self, times: np.ndarray, sequences: np.ndarray) -> Int[np.ndarray, "..."]:
+        """The nearest ticks to some times, within the windows of some sequences."""
+        starts, ends = self.starts[sequences], self.ends[sequences]
+        elapsed = np.clip(np.rint((times - self.origins[sequences]) / self.tick), 0, ends - starts)
+        return starts + elapsed.astype(starts.dtype)
+
 
 def lay_out(
     times: Float[np.ndarray, "event"],

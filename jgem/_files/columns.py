@@ -25,6 +25,8 @@ class Columns(NamedTuple):
         lifecycle: One that may tell an activity's start from its completion.
         groups: Those such as `host` or `id`, which hold the sequences if their cells say so.
         notes: What was left out.
+        mark: A number on each event, if the user named one.
+        until: When each event ended, likewise.
     """
 
     time: tuple[int, ...]
@@ -33,11 +35,14 @@ class Columns(NamedTuple):
     lifecycle: int | None = None
     groups: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    mark: int | None = None
+    until: int | None = None
 
     @property
     def used(self) -> list[int]:
         """All of them, each once, in the order of their roles."""
         every = (*self.time, self.label, self.sequence, self.lifecycle, *self.groups)
+        every += (self.mark, self.until)
         return list(dict.fromkeys(at for at in every if at is not None))
 
 
@@ -48,6 +53,8 @@ class Wanted(NamedTuple):
     label: Any = None
     sequence: Any = None
     lifecycle: Any = None
+    mark: Any = None
+    until: Any = None
 
     @property
     def times(self) -> Sequence[Any]:
@@ -80,6 +87,10 @@ class Wanted(NamedTuple):
         time, label = search.time(self), search.label(self.label)
         sequence = search.single("sequence", self.sequence)
         lifecycle = search.single("lifecycle", self.lifecycle)
+        mark, until = (
+            search.single(role, False if name is None else name)
+            for role, name in (("mark", self.mark), ("until", self.until))
+        )
         if search.problems:
             raise InputError(f"{'; '.join(search.problems)}; the columns are {listed(names, 30)}")
         if lifecycle is None and self.lifecycle is None:
@@ -87,7 +98,7 @@ class Wanted(NamedTuple):
             lifecycle = next((at for at in others if has_starts_and_ends(cells(at))), None)
         open_question = sequence is None and self.sequence is None
         groups = tuple(search.usual("other sequence")) if open_question else ()
-        return Columns(time, label, sequence, lifecycle, groups, tuple(search.notes))
+        return Columns(time, label, sequence, lifecycle, groups, tuple(search.notes), mark, until)
 
 
 class _Search:

@@ -21,6 +21,8 @@ def is_easytpp(record: dict[str, Any]) -> bool:
 
 def read_easytpp(records: list[dict[str, Any]], wanted: Wanted) -> Table:
     """The events of all sequences. `time=` chooses between their times and their gaps."""
+    if wanted.mark is not None or wanted.until is not None:
+        raise InputError("EasyTPP's JSON has no column for mark= or until=")
     source = wanted.times[0] if wanted.time else TIMES if TIMES in records[0] else GAPS
     if source not in (TIMES, GAPS):
         raise InputError(f"in EasyTPP's JSON, time= is {TIMES!r} or {GAPS!r}, not {source!r}")

@@ -10,7 +10,7 @@ from jgem._errors import InputError
 from jgem._events.assemble import Options, check_size
 from jgem._events.events import Events
 from jgem._files.columns import HEAD_ROWS, Wanted
-from jgem._files.headings import usual_columns
+from jgem._files.headings import STANDARD, usual_columns
 from jgem._files.tables import Table, from_table
 
 
@@ -21,6 +21,8 @@ def from_frame(
     label: Any = None,
     sequence: Any = None,
     lifecycle: Any = None,
+    mark: Any = None,
+    until: Any = None,
     time_format: str | None = None,
     decimal: str | None = None,
     **options: Unpack[Options],
@@ -44,7 +46,7 @@ def from_frame(
         ) from None
     except nw.exceptions.DuplicateError as error:
         raise InputError(" ".join(str(error).split())) from None
-    wanted = Wanted(time, label, sequence, lifecycle)
+    wanted = Wanted(time, label, sequence, lifecycle, mark, until)
     wrapped = _with_index(wrapped, wanted)
     lazy = isinstance(wrapped, nw.LazyFrame)
     names = wrapped.collect_schema().names() if lazy else wrapped.columns
@@ -67,7 +69,7 @@ def _with_index(frame: Any, wanted: Wanted) -> Any:
         values = index.get_level_values(level)
         if name is None and values.dtype.kind in "fmM":
             name = "time (index)"
-        roles = (role for role in Wanted._fields if getattr(wanted, role) is None)
+        roles = (role for role in STANDARD if getattr(wanted, role) is None)
         is_rival = any(
             usual_columns([name], role) and usual_columns(frame.columns, role) for role in roles
         )

@@ -21,11 +21,12 @@ def has_starts_and_ends(transitions: Iterable[Any]) -> bool:
 
 def one_row_each(
     times: Float[np.ndarray, "row"], transitions: Coded, *keys: Coded
-) -> tuple[Bool[np.ndarray, "row"], str]:
-    """Which rows stand for the activities, and a note on the others.
+) -> tuple[Bool[np.ndarray, "row"], Float[np.ndarray, "row"], str]:
+    """Which rows stand for the activities, when each ended, and a note on the other rows.
 
     Both rows as events would make each activity seem to cause itself. So an activity is its start,
-    or its completion if no start of the same label and sequence (`keys`) is open then.
+    or its completion if no start of the same label and sequence (`keys`) is open then. Open
+    activities end in the order in which they began.
     """
     words = [*map(_word, transitions.values), ""]  # the last is for a missing cell
 
@@ -45,15 +46,23 @@ def one_row_each(
     unmatched = np.empty(times.size, bool)
     unmatched[order] = counts < before
 
+    groups = np.cumsum(fresh)
+    opening = np.flatnonzero(starts[order])
+    closing = np.flatnonzero((steps < 0)[order] & ~unmatched[order])
+    ranks = np.arange(closing.size) - np.searchsorted(groups[closing], groups[closing])
+    partners = opening[np.searchsorted(groups[opening], groups[closing]) + ranks]
+    until = np.where(starts, np.nan, times)
+    until[order[partners]] = times[order[closing]]
+
     # A row with an empty cell is kept, to be reported like any other.
     incomplete = np.logical_or.reduce([np.isnan(times), *(key < 0 for key in codes)])
     kept = starts | (completes & unmatched) | incomplete
     dropped = sorted({words[code] for code in np.unique(transitions.codes[~kept]).tolist()})
     note = (
-        "each activity is one event, at its start if it has one: left out "
+        "each activity is one event, from its start to its end: left out "
         f"{np.count_nonzero(~kept):,} rows of {listed(dropped)}, which lifecycle=False keeps"
     )
-    return kept, note
+    return kept, until, note
 
 
 def _word(value: Any) -> str:

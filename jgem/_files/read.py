@@ -34,6 +34,8 @@ def read_events(
     label: str | bool | None = None,
     sequence: str | bool | None = None,
     lifecycle: str | bool | None = None,
+    mark: str | None = None,
+    until: str | None = None,
     time_format: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -51,13 +53,15 @@ def read_events(
         label: The column that gives the kind of each event, or False if all are of one kind.
         sequence: The column of trials, cases or devices, or False to ignore any.
         lifecycle: The column that tells an activity's start from its completion, so that the two
-            rows give one event; or False to keep every row.
+            rows give one event that lasts; or False to keep every row.
+        mark: A column of numbers, such as magnitudes, on which an event's effect may depend.
+        until: The column of times at which events ended. An empty cell means that one has not.
         time_format: The `strptime` layout of dates, if it cannot be found or is ambiguous.
         decimal: The decimal mark of numbers, `"."` or `","`, if it is ambiguous.
         encoding: The encoding of text, if it is neither Unicode nor Western Windows text.
         sheet: The sheet or sheets of a workbook, if more than one could hold the log.
-        **options: `start`, `end`, `resolution`, `drop_missing`, `timezone` and `unit` as in
-            `from_arrays`, and `labels` for all the labels if some never occur.
+        **options: `start`, `end`, `observed`, `resolution`, `drop_missing`, `timezone` and `unit`
+            as in `from_arrays`, and `labels` for all the labels if some never occur.
 
     Example:
         >>> import pathlib, tempfile
@@ -72,7 +76,7 @@ def read_events(
         "".encode(encoding or "utf-8")
     except (LookupError, UnicodeError):
         raise InputError(f"encoding={encoding!r} is not a known encoding") from None
-    request = _Request(Wanted(time, label, sequence, lifecycle), encoding, sheet)
+    request = _Request(Wanted(time, label, sequence, lifecycle, mark, until), encoding, sheet)
     parts: list[tuple[str, Table]] = []
     rows = 0
     for name in names:

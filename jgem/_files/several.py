@@ -36,7 +36,7 @@ def concatenated(parts: Sequence[tuple[str, Table]]) -> Table:
     columns = {}
     for place, at in enumerate(first.chosen.used):
         pieces = [table.columns[table.chosen.used[place]] for table in tables]
-        if at not in first.chosen.time and not is_csv:
+        if at not in (*first.chosen.time, first.chosen.until) and not is_csv:
             pieces = list(map(_typed, pieces, tables))
         if at == first.chosen.sequence and first.own_sequences:
             pieces = [
@@ -63,7 +63,8 @@ def concatenated(parts: Sequence[tuple[str, Table]]) -> Table:
 
 def _roles(table: Table) -> list[Any]:
     chosen = table.chosen
-    roles = chosen.time, [chosen.label], [chosen.sequence], [chosen.lifecycle], chosen.groups
+    roles: tuple = chosen.time, [chosen.label], [chosen.sequence], [chosen.lifecycle], chosen.groups
+    roles += ([chosen.mark], [chosen.until])
     return [[folded(table.names[at]) for at in role if at is not None] for role in roles]
 
 

@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jgem._errors import InputError
-from jgem._events.assemble import Options, Source, assemble, check_label_count
+from jgem._events.assemble import Details, Options, Source, assemble, check_label_count
 from jgem._events.cells import SAMPLE, as_numpy, whole
 from jgem._events.events import Events
 from jgem._events.names import MISSING, Coded, encode, listed
+from jgem._events.split import end_times
 from jgem._events.text import Style
-from jgem._events.times import PER_SECOND
+from jgem._events.times import PER_SECOND, Times
 from jgem._files.columns import Columns
 from jgem._files.groups import find_sequences
 from jgem._files.lifecycle import has_starts_and_ends, one_row_each
@@ -74,11 +75,16 @@ def from_table(
         sequence, groups, notes = _sequences(table, kinds)
     times = parsed.result()
     notes += [note for column in (kinds, groups) if column for note in _look_alikes(column.values)]
+    details = _details(table, style)
 
     steps = None if chosen.lifecycle is None else _coded(table, chosen.lifecycle, "transitions")
     if steps is not None and has_starts_and_ends(steps.values):
-        kept, note = one_row_each(times.values, steps, *filter(None, (kinds, groups)))
+        kept, until, note = one_row_each(times.values, steps, *filter(None, (kinds, groups)))
         rows = np.flatnonzero(kept)
+        marks, ends = details.marks, details.until or times._replace(values=until)
+        details = Details(
+            None if marks is None else marks[rows], ends._replace(values=ends.values[rows])
+        )
         times, kinds = times._replace(values=times.values[rows]), _taken(kinds, rows)
         groups, row = groups and _taken(groups, rows), lambda at: table.row(int(rows[at]))
         notes += [note] if not kept.all() else []
@@ -90,12 +96,35 @@ def from_table(
         f"({'dates, in seconds' if dated else 'numbers, in their own unit'}), "
         + (f"no label (all are {ONLY_LABEL!r}), " if label is None else f"label {label!r}, ")
         + ("no sequence" if groups is None else f"sequence {sequence!r}")
+        + "".join(
+            f", {role} {names[at]!r}"
+            for role, at in (("mark", chosen.mark), ("until", chosen.until))
+            if at is not None
+        )
     )
     if options.get("labels") is None:
         options["labels"] = table.labels
     source = Source(row, label, (used, *chosen.notes, *table.notes, *notes))
-    events = assemble(times, kinds, groups, source, **options)
+    events = assemble(times, kinds, groups, source, details, **options)
     return dataclasses.replace(events, notes=(*events.notes, *_hidden_dates(events)))
+
+
+def _details(table: Table, style: Style) -> Details:
+    """The marks and the ends. Both are parsed as times are, which allows for decimal commas."""
+
+    def parsed(at: int, style: Style) -> Times:
+        try:
+            return parse_parts([table.names[at]], [table.columns[at]], style, table.row)
+        except InputError as error:
+            raise InputError(f"in the column {table.names[at]!r}, {error}") from None
+
+    marks, chosen = None, table.chosen
+    if chosen.mark is not None:
+        numbers = parsed(chosen.mark, style._replace(time_format=None, has_unit=True))
+        if numbers.dated:
+            raise InputError(f"the marks must be numbers, but {table.names[chosen.mark]!r} is not")
+        marks = numbers.in_user_units(numbers.values.astype(np.float64))
+    return Details(marks, None if chosen.until is None else parsed(chosen.until, style))
 
 
 def _labels(table: Table) -> Coded:
@@ -152,8 +181,7 @@ def _hidden_dates(events: Events) -> list[str]:
     """A note on numbers that count from 1900 or from 1970, to a date in recent decades."""
     if events.dated:
         return []
-    low = events.origins.min()
-    high = (events.origins + (events.ends - events.starts) * events.tick).max()
+    low, high = events.origins.min(), end_times(events).max()
     if low > 29_221 and high < 58_441:  # from 1980 to 2060
         return [
             "the times look like a spreadsheet's serial dates: if so, every lag is in days, "
