@@ -1,11 +1,14 @@
 """The commands and their options."""
 
-import math
 import re
-from argparse import Action, ArgumentParser, ArgumentTypeError
-from contextlib import suppress
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
+
+from jgem._cli import values
+from jgem._cli.verb import Verb
+from jgem._cli.verbs import VERBS
 
 MODELS = ("loglinear", "tgem", "par")
 READER_OPTIONS = (
@@ -24,18 +27,26 @@ LEARNER_FLAGS = {
     "max_windows": "--max-windows",
 }
 _SPELLED_ALIKE = (*READER_OPTIONS, "fdr", "horizon", "max_windows", "width")
-_KEYWORD = re.compile(r"(?<![\w'\"])(" + "|".join(_SPELLED_ALIKE) + r")=(True|False)?")
+_FLAGS = {keyword: "--" + keyword.replace("_", "-") for keyword in _SPELLED_ALIKE}
+_KEYWORD = re.compile(r"(?<![\w'\"-])(\w+)=(True|False)?")
 
 
-def with_flags(message: str) -> str:
+def with_flags(message: str, flags: Mapping[str, str] = _FLAGS) -> str:
     """A message that names options as Python does, such as `time_format=`, with flags instead."""
 
     def flag(keyword: re.Match[str]) -> str:
+        if keyword[1] not in flags:
+            return keyword[0]
         has_value = re.match(r"[\w'\"]", message[keyword.end() :])
         prefix = "--no-" if keyword[2] == "False" else "--"
-        return prefix + keyword[1].replace("_", "-") + ("=" if has_value else "")
+        return prefix + flags[keyword[1]].removeprefix("--") + ("=" if has_value else "")
 
     return _KEYWORD.sub(flag, message)
+
+
+def given_among(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The options that the user gave. The rest are left to the library's defaults."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 class _Parser(ArgumentParser):
@@ -52,7 +63,7 @@ class _Version(Action):
 
 
 def parser() -> ArgumentParser:
-    """The parser for all commands. Each is run by the module of its name."""
+    """The parser for all commands. Each is run by the module of its name, or by `answer`."""
     root = _Parser(
         prog="jgem",
         description="Learn from a log of timestamped events which events drive which.",
@@ -90,13 +101,32 @@ def parser() -> ArgumentParser:
     _add_model(simulate)
     simulate.add_argument(
         "--duration",
-        type=_positive,
+        type=values.positive,
         metavar="T",
         help="in the model's unit (seconds for dates); by default, enough for 1,000 events",
     )
     _add_seed(simulate)
     _add_path(simulate, "--out", "FILE", "write here instead of to standard output")
+
+    for verb in VERBS:
+        _add_verb(command(verb.name, verb.summary), verb)
     return root
+
+
+def _add_verb(command: ArgumentParser, verb: Verb) -> None:
+    command.set_defaults(command="answer", verb=verb)
+    if verb.model:
+        _add_model(command)
+    if verb.log:
+        _add_reader(command)
+    if verb.learns:
+        _add_learner_options(command)
+    for option in verb.options:
+        # The flag is the option's key, since its keyword may also be one of the reader's.
+        command.add_argument(option.flag, dest=option.flag, help=option.summary, **option.how)
+    summary = "print N rows; 0 prints all"
+    command.add_argument("--top", type=values.whole, metavar="N", help=summary)
+    _add_json(command)
 
 
 def _add_model_choice(command: ArgumentParser) -> None:
@@ -109,11 +139,16 @@ def _add_model_choice(command: ArgumentParser) -> None:
     )
     add(
         "--search",
-        type=_positive,
+        type=values.positive,
         metavar="C",
         help="run the paper's search for a tgem model, with the first window (0, C]",
     )
-    add("--width", type=_positive, metavar="W", help="learn a par model with bins of this width")
+    add(
+        "--width",
+        type=values.positive,
+        metavar="W",
+        help="learn a par model with bins of this width",
+    )
 
 
 def _add_learner_options(command: ArgumentParser) -> None:
@@ -124,8 +159,13 @@ def _add_learner_options(command: ArgumentParser) -> None:
 
     pair = {"action": "append", "nargs": 2, "metavar": ("PARENT", "CHILD")}
     off = {"action": "store_const", "const": False}
-    add("fdr", "the false discovery rate among the edges; default 0.05", type=_share, metavar="Q")
-    add("horizon", "the longest lag to look at", type=_positive, metavar="LAG")
+    add(
+        "fdr",
+        "the false discovery rate among the edges; default 0.05",
+        type=values.share,
+        metavar="Q",
+    )
+    add("horizon", "the longest lag to look at", type=values.positive, metavar="LAG")
     add("forbidden", "rule out an edge; may be repeated", **pair)
     add("required", "keep an edge; may be repeated", **pair)
     add("self_loops", "no label is its own parent", **off)
@@ -136,7 +176,7 @@ def _add_learner_options(command: ArgumentParser) -> None:
         metavar="LABEL",
     )
     add("context", "do not allow for the clock, sequences, activity or order", **off)
-    add("max_windows", "the most windows for one label", type=_count, metavar="N")
+    add("max_windows", "the most windows for one label", type=values.count, metavar="N")
 
 
 def _add_reader(command: ArgumentParser) -> None:
@@ -185,7 +225,7 @@ def _add_report(command: ArgumentParser) -> None:
     _add_path(command, "--links", "FILE", "write all links, which have no direction, as CSV")
     command.add_argument(
         "--top",
-        type=_whole,
+        type=values.whole,
         metavar="N",
         help="print N edges (default 25); 0 prints all edges and links",
     )
@@ -206,31 +246,4 @@ def _add_json(command: ArgumentParser) -> None:
 
 
 def _add_seed(command: ArgumentParser) -> None:
-    command.add_argument("--seed", type=_whole, default=0, metavar="N", help="default 0")
-
-
-def _positive(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise ArgumentTypeError(f"needs a positive number, not {text!r}")
-
-
-def _share(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < 1:
-            return float(text)
-    raise ArgumentTypeError(f"needs a number between 0 and 1, not {text!r}")
-
-
-def _count(text: str) -> int:
-    with suppress(ArgumentTypeError):
-        if count := _whole(text):
-            return count
-    raise ArgumentTypeError(f"needs a whole number from 1 to 10^18, not {text!r}")
-
-
-def _whole(text: str) -> int:
-    if not text.isdecimal() or len(text) > 18:
-        raise ArgumentTypeError(f"needs a whole number from 0 to 10^18, not {text!r}")
-    return int(text)
+    command.add_argument("--seed", type=values.whole, default=0, metavar="N", help="default 0")

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 import jgem
-from jgem._cli.arguments import LEARNER_FLAGS
+from jgem._cli.arguments import LEARNER_FLAGS, given_among
 from jgem._cli.reading import describe, read
 from jgem._cli.report import check_report, report
 from jgem._errors import InputError
@@ -36,8 +36,7 @@ def _choose_model(options: Namespace) -> str:
 
 
 def _learn(events: Events, kind: str, options: Namespace) -> Fit:
-    names = *LEARNER_FLAGS, "width"
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    given = given_among(options, [*LEARNER_FLAGS, "width"])
     if options.search is not None:
         return jgem.tgem.search(events, options.search, **given)
     return getattr(jgem, kind).learn(events, **given)

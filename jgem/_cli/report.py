@@ -52,7 +52,10 @@ def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> 
 
 
 def print_json(record: dict[str, Any]) -> None:
-    """Print strict JSON, which has `null` for a number that is not finite."""
+    """Print strict JSON, which has `null` for a number that is not finite.
+
+    Arrays become lists, and dataclasses and named tuples become objects.
+    """
     print(json.dumps(_plain(record), allow_nan=False))
 
 
@@ -83,8 +86,12 @@ def _as_record(result: Fit | Model, model: Any, kind: str, rates: bool) -> dict[
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

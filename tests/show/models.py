@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import json
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 import jgem
 from jgem import tgem
@@ -49,3 +51,7 @@ def log():
 @functools.cache
 def fitted(kind):
     return getattr(jgem, kind).learn(log())
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)

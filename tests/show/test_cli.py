@@ -12,43 +12,13 @@ import numpy as np
 import pytest
 
 import jgem
-from jgem._cli import main
 from jgem._cli.cache import trim
 from jgem._files.storage import KINDS
-from tests.show.models import HOSTILE, chain, fitted, log, mixed
+from tests.show.models import HOSTILE, chain, fitted, log, mixed, strict_json
 
 CACHE = "JAX_COMPILATION_CACHE_DIR"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache folder by XDG")
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """A working folder with a log and a model."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JGEM_TRACEBACK", "1")
-    # A command in its own process would otherwise write to the user's cache folder.
-    monkeypatch.setenv(CACHE, os.environ.get(CACHE, ""))
-    jgem.write_events(log(), "log.csv")
-    jgem.save(chain("ABC"), "chain.jgem")
-    return tmp_path
-
-
-@pytest.fixture
-def run(capsys):
-    def call(command, *more, status=0):
-        try:
-            code = main([*command.split(), *more])
-        except SystemExit as stop:
-            code = stop.code
-        printed = capsys.readouterr()
-        assert code == status, printed.err
-        return printed
-
-    return call
-
-
-def strict_json(text):
-    return json.loads(text, parse_constant=pytest.fail)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def python(*arguments, **environment):

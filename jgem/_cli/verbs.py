@@ -1,0 +1,113 @@
+"""The commands that put one question to a model or a log. Nothing here may import JAX."""
+
+import functools
+from typing import Any
+
+import jgem
+from jgem._cli import values
+from jgem._cli.verb import Verb, fields, option
+
+SEED = option("--seed", "N", "default 0", type=values.whole)
+IN_SEQUENCE = option("--in", "SEQUENCE", "the sequence, if there are several", "sequence")
+
+
+def _lazily(name: str) -> Any:
+    """A public function that is imported only once it is called."""
+    return lambda *arguments, **keywords: getattr(jgem, name)(*arguments, **keywords)
+
+
+CHECK = Verb(
+    "check",
+    "test whether a saved model describes a log",
+    _lazily("goodness_of_fit"),
+    fields("p_value", "labels", "p_values", "counts", "expected", "distances"),
+    [SEED],
+)
+
+SURPRISES = Verb(
+    "surprises",
+    "find the bursts and silences that surprise a saved model most",
+    _lazily("surprises"),
+    fields("stretches"),
+    [option("--count", "N", "how many to find; default 10", type=values.count)],
+)
+
+EXPLAIN = Verb(
+    "explain",
+    "show the parent events behind one event, or behind a label's rate at one time",
+    _lazily("explain"),
+    fields("label", "time", "rate", "baseline", "causes", "linked", "rate_without_past"),
+    [
+        option("--index", "N", "the event's place, by sequence and then time, from 0", type=int),
+        option("--of", "LABEL", "the label to explain, instead of an event", "label"),
+        option("--at", "TIME", "the time at which to explain it"),
+        IN_SEQUENCE,
+    ],
+)
+
+
+def _intensity(model: Any, events: Any, at: list[str], **where: Any) -> dict[str, Any]:
+    return {"labels": model.labels, "at": at, "rates": jgem.intensity(model, events, at, **where)}
+
+
+def _intensity_table(found: dict[str, Any]) -> Any:
+    from jgem._display import Table
+
+    rows = list(zip(map(str, found["labels"]), *found["rates"], strict=True))
+    return Table(["label", *found["at"]], rows, "Rates, from the events before each time")
+
+
+INTENSITY = Verb(
+    "intensity",
+    "give each label's rate at some times",
+    _intensity,
+    dict,
+    [option("--at", "TIME", "may be repeated", action="append", required=True), IN_SEQUENCE],
+    table=_intensity_table,
+)
+
+
+def _stability(events: Any, resamples: int = 20, seed: int = 0, **learning: Any) -> Any:
+    learn = functools.partial(jgem.learn, progress=False, **learning) if learning else None
+    return jgem.stability(events, learn, resamples=resamples, key=seed)
+
+
+STABILITY = Verb(
+    "stability",
+    "learn from random halves of a log, and count how often each edge appears",
+    _stability,
+    fields("edges", "resamples", "parts"),
+    [option("--resamples", "N", "how many halves; default 20", type=values.count), SEED],
+    model=False,
+    learns=True,
+)
+
+
+def _comparison_record(comparison: Any) -> dict[str, Any]:
+    table, names = comparison.table(), ("model", "per_event", "gain", "edges", "links", "seconds")
+    models = [dict(zip(names, row, strict=True)) for row in table.rows]
+    return {"best": comparison.best, "models": models, "refusals": comparison.refusals}
+
+
+COMPARE = Verb(
+    "compare",
+    "learn each kind of model, and score them on the same held-out events",
+    _lazily("compare"),
+    _comparison_record,
+    [
+        option("--fraction", "SHARE", "the share to learn from; default 0.8", type=values.share),
+        option(
+            "--by", "WHAT", "hold out by time (default) or sequence", choices=("time", "sequence")
+        ),
+    ],
+    model=False,
+)
+
+VERBS = (
+    CHECK,
+    COMPARE,
+    EXPLAIN,
+    INTENSITY,
+    STABILITY,
+    SURPRISES,
+)
