@@ -14,6 +14,7 @@ MODELS = ("loglinear", "tgem", "par")
 READER_OPTIONS = (
     *("time", "label", "sequence", "lifecycle", "time_format", "decimal", "encoding", "sheet"),
     *("timezone", "unit", "start", "end", "resolution", "drop_missing"),
+    *("observed", "mark", "until"),
 )
 # The keywords that every learner takes, with their flags. One that is not given is None.
 LEARNER_FLAGS = {
@@ -22,6 +23,7 @@ LEARNER_FLAGS = {
     "forbidden": "--forbid",
     "required": "--require",
     "self_loops": "--no-self-loops",
+    "acyclic": "--acyclic",
     "inputs": "--input",
     "context": "--no-context",
     "max_windows": "--max-windows",
@@ -169,6 +171,7 @@ def _add_learner_options(command: ArgumentParser) -> None:
     add("forbidden", "rule out an edge; may be repeated", **pair)
     add("required", "keep an edge; may be repeated", **pair)
     add("self_loops", "no label is its own parent", **off)
+    add("acyclic", "no path of edges leads back to its start", action="store_const", const=True)
     add(
         "inputs",
         "a label that comes from outside; may be repeated",
@@ -197,6 +200,8 @@ def _add_reader(command: ArgumentParser) -> None:
     add("--no-sequence", dest="sequence", action="store_const", const=False, help="ignore any")
     add("--lifecycle", metavar="COLUMN", help="tells an activity's start from its completion")
     add("--no-lifecycle", dest="lifecycle", action="store_const", const=False, help="keep both")
+    add("--mark", metavar="COLUMN", help="a number on each event, such as its magnitude")
+    add("--until", metavar="COLUMN", help="when each event ended")
     add("--timezone", metavar="ZONE", help="the zone of local times, such as Europe/Berlin")
     add("--unit", metavar="UNIT", help="what numbers count from 1970: s, ms, us or ns; or excel")
     add("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
@@ -215,8 +220,22 @@ def _add_reader(command: ArgumentParser) -> None:
         "by default, each sequence's own first",
     )
     add("--end", metavar="TIME", help="when it ended, or 'last'; by default, each one's own last")
+    add(
+        "--observed",
+        action="append",
+        nargs=2,
+        metavar=("START", "END"),
+        help="an interval that was observed, in place of those two; may be repeated",
+    )
     add("--resolution", metavar="STEP", help="the clock's step, or 0 for none")
     add("--drop-missing", action="store_true", help="drop rows with an empty cell, and count them")
+    add("--topology", metavar="FILE", help="a table whose first two columns link sequences")
+    add(
+        "--covariates",
+        action="append",
+        metavar="FILE",
+        help="a table of values by time, by sequence or by both; may be repeated",
+    )
 
 
 def _add_report(command: ArgumentParser) -> None:

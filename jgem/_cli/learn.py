@@ -11,7 +11,7 @@ from jgem._events.events import Events
 from jgem._model import Fit
 
 _MODEL_OF = {"search": "tgem", "width": "par"}  # options that only one model has
-_NOT_IN_SEARCH = ("fdr", "horizon", "inputs", "context")
+_NOT_IN_SEARCH = ("fdr", "horizon", "acyclic", "inputs", "context")
 
 
 def run(options: Namespace) -> None:

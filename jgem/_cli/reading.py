@@ -8,12 +8,17 @@ import jgem
 from jgem._cli.arguments import READER_OPTIONS, with_flags
 from jgem._display import counted, lag, moment, printable
 from jgem._events.events import Events
+from jgem._events.split import end_times
 
 
 def read(options: Namespace) -> Events:
     """Read the log, and print the columns, clock and observation window that were used."""
     given = {name: getattr(options, name) for name in READER_OPTIONS}
     events = jgem.read_events(options.file, **given)
+    if options.topology is not None:
+        events = jgem.with_topology(events, options.topology)
+    for table in options.covariates or ():
+        events = jgem.with_covariates(events, table)
     first, *others = options.file
     name = f"{first} and {len(others):,} more" if others else first
     lines = [f"{name}: {sizes(events)}", *(f"  {line}" for line in _details(events))]
@@ -52,9 +57,15 @@ def _details(events: Events) -> list[str]:
     else:
         observed = f"each sequence on a window within ({start}, {end}], {duration} in all"
     clock = "continuous" if step is None else f"steps of {lag(step, dated, digits=6)}"
-    return [*map(with_flags, events.notes), f"clock: {clock}", f"observed: {observed}"]
+    if events.gaps is not None:
+        observed += f", without {counted(len(events.gaps), 'gap')}"
+    lines = [*map(with_flags, events.notes), f"clock: {clock}", f"observed: {observed}"]
+    if events.topology is not None:
+        lines.append(f"topology: {counted(len(events.topology), 'pair')} of neighbours")
+    if events.covariates is not None:
+        lines.append(f"covariates: {', '.join(events.covariates.names)}")
+    return lines
 
 
 def _span(events: Events) -> tuple[float, float]:
-    ends = events.origins + (events.ends - events.starts) * events.tick
-    return float(events.origins.min()), float(ends.max())
+    return float(events.origins.min()), float(end_times(events).max())

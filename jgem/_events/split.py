@@ -57,7 +57,8 @@ def split(
     else:
         first, last = events.origins.min(), end_times(events).max()
         cuts = _ticks_at(events, first + fraction * (last - first), events.grain)
-    return with_window(events, ends=cuts), with_window(events, starts=cuts)
+    train = with_window(events, np.minimum(events.starts, cuts), cuts)
+    return train, with_window(events, starts=np.maximum(events.starts, cuts))
 
 
 def between(events: Events, start: Any = None, end: Any = None) -> Events:
@@ -85,8 +86,8 @@ def between(events: Events, start: Any = None, end: Any = None) -> Events:
     )
     if not lo < hi:
         raise InputError(f"end={end!r} must be after start={start!r}")
-    ends = _ticks_at(events, hi, least=events.floors)
-    part = with_window(events, np.minimum(_ticks_at(events, lo), ends), ends)
+    ends = _ticks_at(events, hi)
+    part = with_window(events, np.clip(_ticks_at(events, lo), events.starts, ends), ends)
     if not part.duration:
         raise InputError(f"no time was observed between {start!r} and {end!r}")
     return part
@@ -122,13 +123,11 @@ def ticks_after(events: Events, fraction: float) -> Int[np.ndarray, "sequence"]:
     return starts[stretch] + wanted - before[stretch]
 
 
-def _ticks_at(
-    events: Events, time: float, unit: int = 1, least: np.ndarray | None = None
-) -> Int[np.ndarray, "sequence"]:
-    """A time on each sequence's timeline, to the nearest `unit` ticks, and within its window."""
-    lowest = (events.starts if least is None else least) - events.starts
+def _ticks_at(events: Events, time: float, unit: int = 1) -> Int[np.ndarray, "sequence"]:
+    """A time on each sequence's timeline, to the nearest `unit` ticks, and within its room."""
     elapsed = np.rint((time - events.origins) / (float(events.tick) * unit)) * unit
-    return events.starts + np.clip(elapsed, lowest, events.ends - events.starts).astype(np.int64)
+    room = events.floors - events.starts, events.ends - events.starts
+    return events.starts + np.clip(elapsed, *room).astype(np.int64)
 
 
 def take(events: Events, sequences: Int[np.ndarray, "chosen"]) -> Events:

@@ -114,10 +114,10 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
 
 
 def events_to_frame(events: Events) -> "pandas.DataFrame":
-    """A pandas frame of `time`, `label` and, if there are sequences, `sequence`.
+    """A pandas frame of `time` and `label`, and of any `sequence`, `mark` and `until`.
 
-    It has every event, history included, but not the observation windows. Dates have no zone:
-    they are in UTC if they were read with one.
+    It has every event, history included, but not the observed time, topology or covariates. Dates
+    have no zone: they are in UTC if they were read with one.
 
     Example:
         >>> import jgem
@@ -126,9 +126,9 @@ def events_to_frame(events: Events) -> "pandas.DataFrame":
     """
     import pandas
 
-    times, named = _event_columns(events)
+    times, named, details = _event_columns(events)
     columns = {key: pandas.Index(list(names))[codes] for key, (codes, names) in named.items()}
-    return pandas.DataFrame({"time": times, **columns})
+    return pandas.DataFrame({"time": times, **columns, **details})
 
 
 def write_events(events: Events, target: Target) -> None:
@@ -191,8 +191,8 @@ def _edge_rows(edge: Edge, by_window: bool) -> Iterator[tuple[Any, ...]]:
 
 def _event_columns(
     events: Events,
-) -> tuple[np.ndarray, dict[str, tuple[np.ndarray, tuple[Label, ...]]]]:
-    """The times, and the codes and names of each other column."""
+) -> tuple[np.ndarray, dict[str, tuple[np.ndarray, tuple[Label, ...]]], dict[str, np.ndarray]]:
+    """The times, the codes and names of each column of names, and any marks and ends."""
     require_events(events)
     if events.ticks.ndim != 1:
         raise InputError("these events are a batch: unstack them first")
@@ -201,41 +201,55 @@ def _event_columns(
     if events.sequences or events.ends.size > 1:
         names = events.sequence_names
         named["sequence"] = events.sequence_codes, names
-    return _dates(events) if events.dated else _numbers(events), named
+    details = {} if events.marks is None else {"mark": np.asarray(events.marks)}
+    if (until := events.until) is not None:
+        spans = np.where(np.isnan(until), np.nan, np.asarray(events.spans))
+        details["until"] = _dates(events, spans) if events.dated else _numbers(events, until)
+    return _dates(events) if events.dated else _numbers(events, events.times), named, details
 
 
 def _event_rows(events: Events) -> Iterator[Iterable[str]]:
-    times, named = _event_columns(events)
+    times, named, details = _event_columns(events)
     spelled = [(codes, np.array([*map(as_cell, names)], object)) for codes, names in named.values()]
-    yield "time", *named
+    yield "time", *named, *details
     for first in range(0, times.size, CHUNK):
         part = slice(first, first + CHUNK)
-        moments = np.datetime_as_string(times[part]) if events.dated else times[part]
         others = (names[codes[part]] for codes, names in spelled)
-        yield from zip(map(str, moments.tolist()), *others, strict=True)
+        numbers = (_cells(column[part]) for column in details.values())
+        yield from zip(_cells(times[part]), *others, *numbers, strict=True)
 
 
-def _numbers(events: Events) -> np.ndarray:
-    """The times with the fewest decimals that are the same but for a float's rounding."""
-    times = events.times
-    slack = 2 * np.spacing(max(np.abs(times).max(initial=0), np.abs(events.origins).max()))
+def _cells(values: np.ndarray) -> list[str]:
+    """Numbers or dates as text, with an empty cell for one that is missing."""
+    shown = np.datetime_as_string(values) if values.dtype.kind == "M" else values
+    cells = list(map(str, shown.tolist()))
+    for at in np.flatnonzero(np.isnan(values)):
+        cells[at] = ""
+    return cells
+
+
+def _numbers(events: Events, times: np.ndarray) -> np.ndarray:
+    """Some times with the fewest decimals that are the same but for a float's rounding."""
+    known = times[~np.isnan(times)]
+    slack = 2 * np.spacing(max(np.abs(known).max(initial=0), np.abs(events.origins).max()))
     for decimals in range(16):
         if slack * 10**decimals > 1:
             break
         if all(
-            np.all(np.abs(part.round(decimals) - part) <= slack) for part in (times[:99], times)
+            np.all(np.abs(part.round(decimals) - part) <= slack) for part in (known[:99], known)
         ):
-            return times.round(decimals) if decimals else times.round().astype(np.int64)
+            is_whole = not decimals and known.size == times.size
+            return times.round().astype(np.int64) if is_whole else times.round(decimals)
     return times
 
 
-def _dates(events: Events) -> np.ndarray:
+def _dates(events: Events, later: np.ndarray | int = 0) -> np.ndarray:
     """Count from each sequence's first event: float seconds since 1970 only hold microseconds."""
     ticks, tick = np.asarray(events.ticks), float(events.tick)
     heads = np.searchsorted(ticks, np.asarray(events.floors), side="right")[events.sequence_codes]
-    elapsed = (ticks - ticks[heads]) * tick
+    elapsed = (ticks - ticks[heads] + later) * tick
     firsts = np.rint(events.times[heads] * 1e6).astype("M8[us]")
-    fine = (events.resolution or tick) < 1e-6 and elapsed.max(initial=0) * 1e9 < 2**53
+    fine = (events.resolution or tick) < 1e-6 and np.nanmax(elapsed, initial=0) * 1e9 < 2**53
     return coarsest(
         firsts + np.rint(elapsed * (1e9 if fine else 1e6)).astype("m8[ns]" if fine else "m8[us]")
     )

@@ -15,13 +15,13 @@ STANDARD = {
 USUAL = {
     "time": r"t|ts|(event|spike|alarm|start)?(time|timestamp|date|datetime)|onset|second|createdat"
     r"|timeofday",
-    "label": r"label|type|kind|mark|category|(event|alarm|activity)(type|name|label|code)?"
+    "label": r"label|type|kind|category|(event|alarm|activity)(type|name|label|code)?"
     r"|(neuron|unit|cluster)(id)?|alarmid",
     "sequence": r"seq(id|idx)|(sequence|case|trial|session|device|patient|trace)(id)?",
     "lifecycle": r"(event|activity)?(lifecycle(id|transition)?|transition)",
     # These count only where no column has a name above.
     "other time": r"(complet(e|ed|ion)|log|unix|epoch)(time|timestamp)",
-    "other label": r"event(id|template)|templateid",
+    "other label": r"event(id|template)|templateid|mark",
     "other sequence": r"id|(node|host|user|machine|server|subject|customer|entity)(id|name)?",
     "other lifecycle": r"status|state|phase",
 }

@@ -326,3 +326,13 @@ def test_the_cache_loses_its_least_recently_used_entries(folder):
     trim(folder, 250)
     assert sorted(path.name for path in folder.glob("*-cache")) == ["a-cache", "c-cache"]
     assert (folder / "log.csv").exists()
+
+
+def test_what_a_user_knows_is_read_from_flags(run, folder):
+    (folder / "net.csv").write_text("time,label,device,size,off\n1,A,x,2,3\n4,B,y,1,\n8,C,x,5,9\n")
+    (folder / "links.csv").write_text("from,to\nx,y\n")
+    (folder / "load.csv").write_text("time,load\n0,1\n5,2\n")
+    flags = "--observed 0 5 --observed 7 10 --mark size --until off --covariates load.csv"
+    out = run(f"score chain.jgem net.csv {flags} --topology links.csv").out
+    for words in ("mark 'size', until 'off'", "16 in all, without 2 gaps", "1 pair", ": load"):
+        assert words in out
