@@ -23,6 +23,7 @@ from ._files.neighbours import from_pynapple as from_pynapple
 from ._files.read import read_events as read_events
 from ._files.storage import load as load
 from ._files.storage import save as save
+from ._leaves import dynamic as dynamic
 from ._mesh.shards import Shards as Shards
 from ._model import Edge as Edge
 from ._model import Fit as Fit

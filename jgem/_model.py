@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._host import aliased
-from jgem._pytree import Array, pytree
+from jgem._pytree import Array, pytree, whole
 from jgem._status import Status
 
 CONFIDENCE = 0.95  # of every interval that a fit reports
@@ -192,7 +192,7 @@ class Fit(Generic[M]):
         status: A `Status` code.
     """
 
-    model: M
+    model: M = whole()
     score: Float[Array, ""]
     status: Int[Array, ""]
 

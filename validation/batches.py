@@ -39,12 +39,13 @@ def model(timescales: dict[Any, Any], rates: dict[Any, Any], threshold: int = 1)
 
 def repeat(item: T, count: int) -> T:
     """A batch of copies."""
+    item = jgem.dynamic(item)
     return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *np.shape(leaf))), item)
 
 
 def stack(items: Sequence[T]) -> T:
     """A batch of items that have one shape."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *jgem.dynamic(items))
 
 
 def in_batches(kernel: Callable[..., T], size: int, *arguments: Any) -> T:

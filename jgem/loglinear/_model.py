@@ -10,14 +10,14 @@ from jgem._errors import InputError
 from jgem._events.events import Label, find_label
 from jgem._host import namespace, pad
 from jgem._model import Edge, Role
-from jgem._pytree import Array, pytree, static
+from jgem._pytree import Array, static, trainable
 from jgem._rates.model import WindowModel
 from jgem.loglinear._edges import influences
 from jgem.loglinear._response import Response
 from jgem.loglinear._structure import Graph, Structure, as_structure
 
 
-@pytree
+@trainable("biases", "weights", rank=2)
 class Model(WindowModel):
     """A log-linear event model. In sequence `q`, a label's log rate is
 

@@ -14,7 +14,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events, Label
 from jgem._host import bucket, is_traced, namespace, pad, traceable
 from jgem._model import QUANTILE, Edge, Link, RatePath, Role, links_among
-from jgem._pytree import Array, pytree, static
+from jgem._pytree import Array, static, trainable
 from jgem._windows.arrivals import end_parts
 from jgem.par import _sweep
 from jgem.par._binning import Grid, lay_grid
@@ -29,7 +29,7 @@ _RATES_AT_ONCE = 2**24
 _SMALL = 2**16
 
 
-@pytree
+@trainable("weights", "bias", "covariate_weights", "decay", rank=0)
 class Model:
     """`X[t + 1] ~ Poisson(exp(bias + weights @ g[t]))`, `g[t] = decay g[t - 1] + min(X[t], clip)`.
 

@@ -13,7 +13,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._host import bucket, is_traced, namespace, pad, to_numpy
 from jgem._model import Edge, Role
-from jgem._pytree import Array, pytree, static
+from jgem._pytree import Array, static, trainable
 from jgem._rates.model import WindowModel
 from jgem._rates.report import parents_in_role
 from jgem._windows.locate import take
@@ -34,7 +34,7 @@ class TableRow(NamedTuple):
     interval: tuple[float, float] | None
 
 
-@pytree
+@trainable("rates", rank=2)
 class Model(WindowModel):
     """A timescale graphical event model: each label's rate is looked up by its state.
 

@@ -143,7 +143,7 @@ TRACEABLE = {
 
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_it_lowers_for_accelerators(name):
-    leaves, tree = jax.tree.flatten((full_model(0), EVENTS))
+    leaves, tree = jax.tree.flatten((jgem.dynamic(full_model(0)), EVENTS))
     assert_lowers(lambda leaves: jax.tree.leaves(TRACEABLE[name](*tree.unflatten(leaves))), leaves)
 
 

@@ -36,7 +36,7 @@ _with_slope = jax.jit(jax.value_and_grad(jgem.log_likelihood, allow_int=True))
 def with_slope(model, events):
     """In 32 bits, and padded with spare events and a spare sequence."""
     with jax.enable_x64(False):
-        return _with_slope(model, events.padded(MOST_EVENTS, 4))
+        return _with_slope(jgem.dynamic(model), events.padded(MOST_EVENTS, 4))
 
 
 def on_logs(test):

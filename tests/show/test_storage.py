@@ -25,6 +25,7 @@ KEPT = Path(__file__).parent / "saved"
 
 
 def assert_same(one, other):
+    one, other = jgem.dynamic((one, other))
     assert jax.tree.structure(one) == jax.tree.structure(other)
     for mine, theirs in zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True):
         np.testing.assert_array_equal(mine, theirs, strict=True)

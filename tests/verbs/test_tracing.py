@@ -61,7 +61,7 @@ def test_a_model_that_a_32_bit_trace_holds_is_still_scored_in_64_bits():
 @pytest.mark.parametrize("gate", [as_model, as_events, traceable(lambda tree: tree)])
 def test_what_enters_the_host_layer_keeps_its_64_bits(gate):
     tree = stream("tgem") if gate is as_events else MODELS["par"]
-    tree = jax.tree.map(np.array, tree)
+    tree = jax.tree.map(np.array, jgem.dynamic(tree))
     _alive = closed_over(tree)
     with jax.enable_x64(True):
         given = [jax.numpy.asarray(leaf).dtype for leaf in jax.tree.leaves(gate(tree))]
