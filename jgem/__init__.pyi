@@ -31,6 +31,7 @@ from ._model import Link as Link
 from ._model import Model as Model
 from ._search.settings import Settings as Settings
 from ._status import Status as Status
+from ._verbs.attribute import attribute as attribute
 from ._verbs.batch import fit_each as fit_each
 from ._verbs.batch import stack as stack
 from ._verbs.batch import unstack as unstack
