@@ -41,6 +41,7 @@ from ._verbs.edges import edges as edges
 from ._verbs.edges import links as links
 from ._verbs.explain import explain as explain
 from ._verbs.forecast import forecast as forecast
+from ._verbs.monitor import monitor as monitor
 from ._verbs.score import intensity as intensity
 from ._verbs.score import log_likelihood as log_likelihood
 from ._verbs.score import score as score

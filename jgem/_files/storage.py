@@ -14,12 +14,14 @@ import jax
 import numpy as np
 
 from jgem._errors import InputError
+from jgem._events.backlog import Backlog
 from jgem._files.atomic import replacing
 from jgem._files.migration import OldModel, migrate
 from jgem._files.model_checks import check_values
 from jgem._files.records import check_shapes, flatten, rebuild
 from jgem._host import is_traced
 from jgem._model import Fit, Model, as_model
+from jgem._verbs.monitor import Monitor, monitor
 
 FORMAT, VERSION = "jgem-model", 3
 KINDS = ("tgem", "loglinear", "par")
@@ -30,8 +32,8 @@ _FIRST_WITH_TABLES = 3  # of the versions
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, ValueError)
 
 
-def save(model: Model | Fit, path: str | os.PathLike[str]) -> None:
-    """Write a model, or a fit's model, so that `load` gives back exactly the same.
+def save(model: Model | Fit | Monitor, path: str | os.PathLike[str]) -> None:
+    """Write a model, a fit's model or a monitor, so that `load` gives back exactly the same.
 
     The file appears whole or not at all. In a run of several JAX processes only process 0 writes,
     and the others do not wait for it.
@@ -44,7 +46,8 @@ def save(model: Model | Fit, path: str | os.PathLike[str]) -> None:
         ...     jgem.edges(load(f"{folder}/model.jgem")) == jgem.edges(model)
         True
     """
-    model = as_model(model)
+    backlog = model.backlog if isinstance(model, Monitor) else None
+    model = as_model(model.model if isinstance(model, Monitor) else model)
     kind = kind_of(model)
     if is_traced(model):
         raise InputError("a model can be saved only outside jit, vmap and grad")
@@ -57,6 +60,9 @@ def save(model: Model | Fit, path: str | os.PathLike[str]) -> None:
 
     fields, arrays = flatten(model)
     header = {"format": FORMAT, "version": VERSION, "kind": kind, "model": fields}
+    if backlog is not None:
+        header["monitor"], kept = flatten(backlog, "monitor.")
+        arrays |= kept
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(_entry(_HEADER), json.dumps(header, indent=1, allow_nan=False))
         for name, array in arrays.items():
@@ -66,7 +72,7 @@ def save(model: Model | Fit, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is run.
+    """Read a model or a monitor that `save` wrote. Nothing in the file is run.
 
     Raises:
         InputError: If the file is missing, damaged, not a model, or from a newer release.
@@ -94,7 +100,7 @@ def kind_of(model: Model) -> str:
     raise InputError(f"only jgem's own models can be saved, not {type(model).__name__}")
 
 
-def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Model:
+def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Model | Monitor:
     header = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError(f"{path} is damaged, or not a saved jgem model")
@@ -114,7 +120,13 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Model:
     # The other kinds have only gained fields, which take their defaults.
     is_old = header["kind"] == "loglinear" and header["version"] < _FIRST_WITH_TABLES
     model = _checked(rebuild(OldModel if is_old else model_type, header["model"], read_array))
-    return _checked(migrate(model)) if is_old else model
+    model = _checked(migrate(model)) if is_old else model
+    if "monitor" not in header:
+        return model
+    backlog = rebuild(Backlog, header["monitor"], read_array)
+    check_shapes(backlog, len(model.labels))
+    backlog.check(len(model.labels))
+    return Monitor(monitor(model).model, backlog)
 
 
 def _checked(model: Any) -> Any:

@@ -11,9 +11,10 @@ from jaxtyping import Bool, Float, Int
 from jgem._host import bucket, pad
 from jgem._pytree import Array
 from jgem._rates.layout import Rule
+from jgem._rates.likelihood import terms
 from jgem._windows.locate import take
 from jgem._windows.timeline import Timeline
-from jgem._windows.walk import cursors_at
+from jgem._windows.walk import LANES, Pieces, cursors_at, fold_pieces
 from jgem._windows.windows import UNUSED, Windows
 
 NO_PARENT = -1
@@ -114,3 +115,13 @@ def likeliest_parents(
     parents = jnp.where(chance > background, best, NO_PARENT)
     probabilities = jnp.minimum(jnp.maximum(chance, background), 1)
     return Shares(parents, probabilities, background, rule.rates(counts, situations, sequences))
+
+
+@jax.jit
+def expected_count(timeline: Timeline, rule: Rule, tick: Float[Array, ""]) -> Float[Array, ""]:
+    """The integral of a label's rate over all observed time."""
+
+    def add(total: Array, pieces: Pieces) -> Array:
+        return total - terms(pieces._replace(events=0 * pieces.events), rule.on(pieces), tick)
+
+    return fold_pieces(timeline, rule.route, add, jnp.zeros(LANES, float)).sum()
