@@ -140,7 +140,7 @@ class Events:
     @property
     def stretches(self) -> tuple[Int[Array, "stretch"], ...]:
         """The intervals `(starts, ends]` between gaps, and the sequence of each. Some are empty."""
-        xp = namespace(self.starts, self.gaps)
+        xp = namespace(self.starts, self.ends, self.gaps)
         if self.gaps is None:
             return self.starts, self.ends, xp.arange(self.ends.size, dtype=np.int32)
         starts = xp.sort(xp.concatenate([self.starts, self.gaps[:, 1]]))

@@ -53,7 +53,7 @@ def split(
     if by != "time":
         raise InputError(f'by must be "time" or "sequence", not {by!r}')
     if events.topology is None:
-        cuts = ticks_after(events, fraction)
+        cuts = _ticks_after(events, np.arange(count), fraction)
     else:
         first, last = events.origins.min(), end_times(events).max()
         cuts = _ticks_at(events, first + fraction * (last - first), events.grain)
@@ -113,12 +113,18 @@ def end_times(events: Events) -> np.ndarray:
     return events.origins + (events.ends - events.starts) * float(events.tick)
 
 
-def ticks_after(events: Events, fraction: float) -> Int[np.ndarray, "sequence"]:
-    """The ticks by which a fraction of each sequence's observed time has passed."""
+def _observed_ticks(events: Events) -> Int[np.ndarray, "sequence"]:
+    starts, ends, owners = events.stretches
+    firsts = np.searchsorted(owners, np.arange(events.ends.size))
+    return np.add.reduceat(ends - starts, firsts, dtype=np.int64)
+
+
+def _ticks_after(events: Events, sequences: np.ndarray, fractions: Any) -> Int[np.ndarray, "cut"]:
+    """The ticks by which fractions of some sequences' observed time have passed."""
     starts, ends, owners = events.stretches
     before = np.append(0, np.cumsum(ends - starts, dtype=np.int64))
-    first, stop = (np.searchsorted(owners, np.arange(events.ends.size), side) for side in _SIDES)
-    wanted = before[first] + _on_clock(events, fraction * (before[stop] - before[first]))
+    first, stop = (np.searchsorted(owners, sequences, side) for side in _SIDES)
+    wanted = before[first] + _on_clock(events, fractions * (before[stop] - before[first]))
     stretch = np.clip(np.searchsorted(before, wanted) - 1, first, stop - 1)
     return starts[stretch] + wanted - before[stretch]
 
@@ -157,25 +163,26 @@ def with_room(events: Events, floors: Int[np.ndarray, "sequence"]) -> Events:
     return _pieces(events, sequences, events.starts, events.ends, None, floors)
 
 
-def unbroken(events: Events, history: int) -> Events:
-    """Make a sequence of each stretch between gaps, with so many ticks of history."""
-    starts, ends, owners = events.stretches
-    return _pieces(dataclasses.replace(events, gaps=None), owners, starts, ends, history)
+def unbroken(events: Events, history: Any, chosen: np.ndarray | slice = np.s_[:]) -> Events:
+    """Make a sequence of each chosen stretch between gaps, with so many ticks of history."""
+    starts, ends, owners = (field[chosen] for field in events.stretches)
+    whole = dataclasses.replace(events, gaps=None, gaps_inferred=False)
+    return _pieces(whole, owners, starts, ends, history)
+
+
+def block_bounds(events: Events, count: int) -> tuple[Int[np.ndarray, "block"], ...]:
+    """The sequences, starts and ends of blocks of at most about `1 / count` of observed time."""
+    lengths = _observed_ticks(events)
+    parts = np.maximum(np.ceil(lengths / max(lengths.sum(), 1) * count - 1e-9), 1).astype(np.int64)
+    positions, sequences = ranges(0 * parts, parts)
+    starts = _ticks_after(events, sequences, positions / parts[sequences])
+    is_last = positions + 1 == parts[sequences]
+    return sequences, starts, np.where(is_last, events.ends[sequences], np.roll(starts, -1))
 
 
 def blocks(events: Events, count: int, history: int) -> Events:
-    """Cut sequences into blocks of at most about `1 / count` of all observed time.
-
-    Each block becomes a sequence, which keeps the `history` ticks before it as history.
-    """
-    lengths = (events.ends - events.starts).astype(np.int64)
-    parts = np.maximum(np.ceil(lengths / max(lengths.sum(), 1) * count - 1e-9), 1).astype(np.int64)
-    sequences = np.repeat(np.arange(lengths.size), parts)
-    position = np.arange(sequences.size) - (np.cumsum(parts) - parts)[sequences]
-    starts = events.starts[sequences] + _on_clock(events, position * (lengths / parts)[sequences])
-    is_last = position + 1 == parts[sequences]
-    ends = np.where(is_last, events.ends[sequences], np.roll(starts, -1))
-    return _pieces(events, sequences, starts, ends, history)
+    """Make a sequence of each of `block_bounds`, with so many ticks of history."""
+    return _pieces(events, *block_bounds(events, count), history)
 
 
 def _on_clock(events: Events, lengths: np.ndarray) -> np.ndarray:
@@ -188,7 +195,7 @@ def _pieces(
     sequences: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
-    history: int | None,
+    history: np.ndarray | int | None,
     room: np.ndarray | None = None,
 ) -> Events:
     """Make a sequence of each window `(starts, ends]` on one of the old `sequences`."""

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from jgem._errors import InputError
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, refuse_extras
 from jgem._events.names import sorted_names
 from jgem._host import bucket, on_all_cores, to_numpy
 from jgem._progress import track
@@ -22,6 +22,7 @@ def stack(streams: Iterable[Events]) -> Events:
 
     Each is padded to one size, rounded up so that similar batches share a compilation, and given
     the labels of all. Each keeps its own clock. Sequences lose their names, and are numbered.
+    A batch keeps gaps, drops durations, and refuses a topology, covariates and marks.
 
     Examples:
         >>> import jgem
@@ -38,22 +39,33 @@ def stack(streams: Iterable[Events]) -> Events:
         raise InputError("these logs mix dates that have a time zone with dates that have none")
     labels = sorted_names(label for log in logs for label in log.labels)
     dtype = np.result_type(*{log.ticks.dtype for log in logs})
-    longest = max(map(len, logs))
-    return stack_as(logs, labels, dtype, longest, max(log.ends.size for log in logs))
+    return stack_as(logs, labels, dtype, Room.of(logs))
 
 
-def stack_as(
-    logs: list[Events], labels: tuple[Label, ...], dtype: np.dtype, events: int, sequences: int
-) -> Events:
-    """A batch with these labels and type of tick, and room for so many events and sequences."""
-    size = events + -events % bucket(events // 8)
+class Room(NamedTuple):
+    """The most that one log of a batch holds."""
+
+    events: int
+    sequences: int
+    gaps: int
+
+    @staticmethod
+    def of(logs: list[Events]) -> "Room":
+        """The room that some logs need."""
+        gaps = max(0 if log.gaps is None else len(log.gaps) for log in logs)
+        return Room(max(map(len, logs)), max(log.ends.size for log in logs), gaps)
+
+
+def stack_as(logs: list[Events], labels: tuple[Label, ...], dtype: np.dtype, room: Room) -> Events:
+    """A batch with these labels, this type of tick, and at least so much room."""
+    size = room.events + -room.events % bucket(room.events // 8)
+    sizes = size, bucket(room.sequences), bucket(room.gaps) if room.gaps else None
+    zone = logs[0].zone if len({log.zone for log in logs}) == 1 else None
 
     def uniform(log: Events) -> Events:
-        log = log.trimmed()
-        fields = ("ticks", "starts", "ends", "leads", "step")
-        ticks: dict[str, Any] = {name: np.asarray(getattr(log, name), dtype) for name in fields}
-        log = dataclasses.replace(log, **ticks, wide=dtype == np.int64, sequences=(), notes=())
-        return log.relabelled(labels).padded(size, bucket(sequences))
+        log = refuse_extras(log, "a batch", tolerated=("durations",))
+        log = dataclasses.replace(log, sequences=(), notes=(), zone=zone, gaps_inferred=False)
+        return log.trimmed().retyped(dtype).relabelled(labels).padded(*sizes)
 
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(uniform, logs))
 

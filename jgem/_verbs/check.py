@@ -126,7 +126,7 @@ def _test(
     high = compensator.at(ticks)
     rescaled = np.sort(low + (high - low) * random.random(ticks.size))
     gaps = np.diff(rescaled, prepend=0, append=expected)
-    if ticks.size and ticks[-1] == events.ends[-1]:
+    if ticks.size and ticks[-1] >= compensator.path.ends[-1]:
         gaps = gaps[:-1]  # observation stopped at this event, so no gap follows it
     uniforms = _durbin(gaps)
 

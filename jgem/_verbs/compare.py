@@ -89,7 +89,7 @@ def compare(
     if not (train.scored.any() and test.scored.any()):
         raise InputError("one side of the split has no events: try another fraction or by=")
     learners: dict[str, Callable[[], Fit]] = {
-        _CONSTANT: lambda: tgem.fit(tgem.structure({}, train.labels), train),
+        _CONSTANT: lambda: tgem.fit(tgem.structure({}, train.labels), train.plain()),
         "tgem": lambda: tgem.learn(train, progress=progress),
         "loglinear": lambda: loglinear.learn(train, progress=progress),
         "par": lambda: par.learn(train, progress=progress),

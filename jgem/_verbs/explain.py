@@ -1,6 +1,5 @@
 """Why a label's rate was what it was at one moment."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -134,8 +133,7 @@ def explain(
         events = recent(events, position[0], tick, model.memory)
 
         def rate_without(dropped: Sequence[int]) -> float:
-            kept = np.delete(np.arange(len(events)), list(dropped))
-            rest = dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
+            rest = events.selected(np.delete(np.arange(len(events)), list(dropped)))
             return float(model.rates_at(rest, position, elapsed)[0, child])
 
         def held_by(influences: list[Edge]) -> _Held:

@@ -1,6 +1,5 @@
 """The user's times and sequence names, as places in some events."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from jaxtyping import Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, never
-from jgem._events.times import as_times
+from jgem._events.split import user_times
 from jgem._model import LAST_EVENTS
 
 _FARTHEST = 2**60  # ticks, beyond every window
@@ -35,30 +34,22 @@ def locate(
     events: Events, at: Any, sequence: Any
 ) -> tuple[Int[np.ndarray, "time"], Int[np.ndarray, "time"]]:
     """Each time's sequence, and the ticks from its start at which an event then would be held."""
-    times = as_times(np.atleast_1d(at))
-    if times.dated and not events.dated:
-        raise InputError("at= holds dates, but the events' times are numbers")
-    if times.dated and events.zoned != (times.zone is not None):
-        has, lacks = ("the events", "at=") if events.zoned else ("at=", "the events")
-        raise InputError(f"the dates of {has} have a time zone, but those of {lacks} have none")
-    if not np.isfinite(times.values).all():
-        raise InputError(
-            f"at= must be finite, but item {np.isfinite(times.values).argmin()} is not"
-        )
+    given = np.atleast_1d(at)
+    when = user_times(events, given, "at=")
     positions = find_sequences(events, sequence)
-    if positions.ndim and positions.shape != times.values.shape:
+    if positions.ndim and positions.shape != when.shape:
         raise InputError("sequence= must be one name, or one for each time")
-    positions = np.broadcast_to(positions, times.values.shape)
+    positions = np.broadcast_to(positions, when.shape)
 
     origins, tick = events.origins[positions], float(events.tick)
-    when = times.in_user_units(times.values.astype(np.float64))
     exact = (when - origins) / tick
     elapsed = np.rint(exact)
     if events.step:
         # A time within rounding of the clock is on it. Any other lies in the tick that follows.
         phase = (events.clock_marks - events.starts)[positions] % events.step
         nearest = np.rint((exact - phase) / events.step) * events.step + phase
-        slack = np.finfo(times.values.dtype).eps * np.abs(when) + 4 * np.spacing(np.abs(origins))
+        precision = np.finfo(np.float32 if given.dtype == np.float32 else np.float64)
+        slack = precision.eps * np.abs(when) + 4 * np.spacing(np.abs(origins))
         slack = 2 * slack / tick + 1e-6
         elapsed = np.where(np.abs(exact - nearest) <= slack, nearest, np.ceil(exact - slack))
     return positions, np.clip(elapsed, -_FARTHEST, _FARTHEST).astype(np.int64)
@@ -68,17 +59,18 @@ def reaching(events: Events, elapsed: Int[np.ndarray, "time"]) -> tuple[Events, 
     """The events and the elapsed ticks in one integer type, which has room for both."""
     if int(np.abs(elapsed).max(initial=0)) + int(events.ends[-1]) < never(events.ticks.dtype):
         return events, elapsed.astype(events.ticks.dtype)
-    fields = ("ticks", "starts", "ends", "leads", "step")
-    wide = {name: getattr(events, name).astype(np.int64) for name in fields}
-    return dataclasses.replace(events, wide=True, **wide), elapsed
+    return events.retyped(np.int64), elapsed
 
 
 def recent(events: Events, sequences: Any, ticks: Any, memory: float) -> Events:
     """Only the events that can act on a rate at some ticks of their sequences, or soon after.
 
     They are those from `memory` before the first tick up to the last, a few more, and each
-    label's latest before those.
+    label's latest before those. An event may also act on a neighbour, or for as long as it lasts,
+    so a log with a topology or durations is kept whole.
     """
+    if events.topology is not None or events.spans is not None:
+        return events
     floors, ceilings = events.floors[sequences], events.ends[sequences]
     ticks = np.asarray(ticks, np.int64)
     oldest = ticks - 2 - int(events.to_ticks(np.float64(memory)))
@@ -87,8 +79,7 @@ def recent(events: Events, sequences: Any, ticks: Any, memory: float) -> Events:
     first, middle, stop = np.searchsorted(events.ticks, bounds, side="right")
     middle = max(middle - LAST_EVENTS, first)
     latest = first + _latest_of_each(events.codes[first:middle], len(events.labels))
-    kept = np.append(latest, np.arange(middle, stop))
-    return dataclasses.replace(events, ticks=events.ticks[kept], codes=events.codes[kept])
+    return events.selected(np.append(latest, np.arange(middle, stop)))
 
 
 def _latest_of_each(codes: Int[np.ndarray, "event"], labels: int) -> Int[np.ndarray, "found"]:

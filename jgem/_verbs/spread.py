@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from jgem._errors import InputError
-from jgem._events.events import Events, as_events, never
+from jgem._events.events import Events, as_events, never, refuse_extras
 from jgem._events.names import sorted_names
 from jgem._events.split import blocks, take
 from jgem._events.times import as_duration
@@ -28,7 +28,7 @@ from jgem._mesh.devices import (
     within,
 )
 from jgem._mesh.shards import Shards
-from jgem._verbs.batch import batch_size, stack_as
+from jgem._verbs.batch import Room, batch_size, stack_as
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ def shard(events: Events, mesh: Mesh, *, history: Any = None) -> Shards:
     mesh = flat(mesh)
     history = math.inf if history is None else as_duration(history, "history")
     with full_precision():
-        events = as_events(to_numpy(events))
+        events = refuse_extras(as_events(to_numpy(events)), "shard", tolerated=("durations",))
         shares = _deal(events, len(mesh.local_devices), history)
         report = {
             "labels": events.labels,
@@ -111,8 +111,7 @@ def shard(events: Events, mesh: Mesh, *, history: Any = None) -> Shards:
             "history": history,
             "duration": float(events.duration),
             "events": len(events),
-            "longest": max(map(len, shares)),
-            "sequences": max(share.ends.size for share in shares),
+            "room": Room.of(shares),
             "span": max(int(share.ends[-1]) for share in shares),
         }
         reports = from_each_process(report, mesh)
@@ -125,8 +124,7 @@ def shard(events: Events, mesh: Mesh, *, history: Any = None) -> Shards:
             shares,
             sorted_names(label for labels in given["labels"] for label in labels),
             np.dtype(np.int32 if max(given["span"]) < never(np.dtype(np.int32)) else np.int64),
-            max(given["longest"]),
-            max(given["sequences"]),
+            Room(*map(max, zip(*given["room"], strict=True))),
         )
         # Every process keeps the few values that the host reads, in the precision that they have.
         placed = jax.tree.map(

@@ -14,7 +14,8 @@ from jgem import loglinear
 from jgem._display import Table, Tabular, counted
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
-from jgem._events.split import blocks, take
+from jgem._events.gaps import blanked
+from jgem._events.split import block_bounds, take
 from jgem._host import on_all_cores
 from jgem._model import Edge, Fit
 from jgem._progress import track
@@ -84,9 +85,9 @@ def stability(
 ) -> Stability:
     """Learn the graph again on random halves of the log, and count how often each edge appears.
 
-    Halves are made of whole sequences, after long ones are cut into blocks of time that keep their
-    history. They come in complementary pairs, so an edge that rests on one episode is in at most
-    half of them. Nothing is drawn twice, for a repeated coincidence would pass for evidence.
+    Halves are made of whole sequences, after long ones are cut into blocks of time. The other
+    half stays as history. They come in complementary pairs, so an edge that rests on one episode
+    is in at most half. Nothing is drawn twice, for a repeated coincidence would pass for evidence.
     A half in which a pair is only a link does not count for its edge.
 
     Args:
@@ -105,11 +106,8 @@ def stability(
     """
     events, resamples = as_events(events), as_count(resamples, "resamples", _MOST_RESAMPLES)
     learner = learn or functools.partial(loglinear.learn, progress=False)
-    lengths = events.ends - events.starts
-    longest = int(lengths.sum()) // _PARTS
-    if lengths.max() > longest:
-        events = blocks(events, _PARTS, history=longest)
-    parts = np.flatnonzero(events.ends > events.starts)
+    sequences, starts, ends = block_bounds(events, _PARTS)
+    parts = np.flatnonzero(ends > starts)
     if parts.size < 2:
         raise InputError("the log is too short to be cut into halves")
     rng = np.random.default_rng(np.asarray(jax.random.bits(as_key(key), (4,), np.uint32)))
@@ -120,7 +118,9 @@ def stability(
     ]
 
     def edges_of(half: np.ndarray) -> list[Edge]:
-        sample = take(events, half)
+        sample = blanked(events, np.delete(starts, half), np.delete(ends, half))
+        if events.topology is None:
+            sample = take(sample, np.unique(sequences[half]))
         return learner(sample).model.edges() if sample.scored.any() else []
 
     found = track(on_all_cores(edges_of, halves[:resamples]), resamples, "Resampling", progress)
@@ -130,8 +130,10 @@ def stability(
 def _tally(found: Sequence[list[Edge]]) -> tuple[StableEdge, ...]:
     effects = defaultdict(list)
     for edges in found:
-        for edge in edges:
-            effects[edge.parent, edge.child].append(edge.effect)
+        # A pair may have an edge from each source, and the strongest speaks for it.
+        ranked = sorted(edges, key=lambda edge: edge.strength)
+        for pair, effect in {(edge.parent, edge.child): edge.effect for edge in ranked}.items():
+            effects[pair].append(effect)
     stable = (
         StableEdge(*pair, len(seen) / len(found), median(seen), min(seen), max(seen))
         for pair, seen in effects.items()

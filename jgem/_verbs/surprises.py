@@ -1,5 +1,6 @@
 """The stretches of a log in which a label is much busier or quieter than a model expects."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -80,24 +81,25 @@ class _Marks(NamedTuple):
     """The ticks at which a label's stretches may begin and end, with running totals."""
 
     ticks: Int[np.ndarray, "mark"]
-    sequences: Int[np.ndarray, "mark"]
+    parts: Int[np.ndarray, "mark"]  # places in `Events.stretches`
     observed: Int[np.ndarray, "mark"]
     expected: Float[np.ndarray, "mark"]
 
     def surprise(self, first: Any, last: Any) -> Float[np.ndarray, "*shape"]:
-        """The log-likelihood ratio between marks, or 0 if they lie in different sequences."""
+        """The log-likelihood ratio between marks, or 0 if they lie in different parts."""
         seen = self.observed[last] - self.observed[first]
         due = np.maximum(self.expected[last] - self.expected[first], 0)
         with np.errstate(divide="ignore"):
             ratio = seen * np.log(np.maximum(seen, 1) / np.where(seen, due, 1)) - seen + due
-        return np.where(self.sequences[first] == self.sequences[last], ratio, 0)
+        return np.where(self.parts[first] == self.parts[last], ratio, 0)
 
 
 def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
     """Find the bursts, silences and unlikely single events that surprise a model most.
 
     Stretches of every length are searched, so there is no width to choose. Expectations follow the
-    events that really occurred: a burst that its parents explain is no surprise.
+    events that really occurred: a burst that its parents explain is no surprise. A silence that the
+    reader took for an outage is searched too, unless it is longer than all the observed time.
 
     Args:
         model: A model or a fit.
@@ -116,13 +118,15 @@ def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
     searched = 0
     with full_precision():
         model, events = on_host(model, events)
+        events = _with_outages_observed(events)
+        owners = events.stretches[2]
         by_label = (_marks(own, events) for own in compensators(model, events, "Searching"))
         for code, marks in enumerate(one_ahead(by_label)):
             searched += marks.ticks.size * _OVERLAPS
             bar = best[-1][0] if len(best) == count else 0.0
             for size, first, last in _strongest(marks, count, bar):
                 seen, due = (total[last] - total[first] for total in marks[2:])
-                place = marks.sequences[first], marks.ticks[first], marks.ticks[last]
+                place = owners[marks.parts[first]], marks.ticks[first], marks.ticks[last]
                 best.append((size, code, *place, int(seen), float(due)))
             best = sorted(best, key=lambda found: -found[0])[:count]
 
@@ -135,8 +139,17 @@ def surprises(model: Model | Fit, events: Events, count: int = 10) -> Surprises:
     return Surprises(tuple(stretches), events.dated)
 
 
+def _with_outages_observed(events: Events) -> Events:
+    """An outage that nobody declared is news. A gap longer than the log comes from a stray date."""
+    if events.gaps is None or not events.gaps_inferred:
+        return events
+    lo, hi = events.gaps.T
+    kept = events.gaps[(hi - lo) * events.tick > events.duration]
+    return dataclasses.replace(events, gaps=kept if kept.size else None)
+
+
 def _marks(compensator: Compensator, events: Events) -> _Marks:
-    """The sequences' borders, the events, and the last change of rate before each event."""
+    """The borders of observed time, the events, and the last change of rate before each event."""
     ticks, step = compensator.ticks, events.grain
     # On a coarse clock, an event stands for a whole step.
     pieces = compensator.pieces(ticks - step + 1)
@@ -148,13 +161,13 @@ def _marks(compensator: Compensator, events: Events) -> _Marks:
     kept = np.flatnonzero(np.stack(fresh, axis=1))
     inner = [np.stack(pair, axis=1).take(kept) for pair in pairs]
 
-    borders = np.stack([events.starts, events.ends], axis=1).ravel().astype(np.int64)
+    starts, ends, _ = events.stretches
+    borders = np.stack([starts, ends], axis=1).ravel().astype(np.int64)
     outer = borders, np.searchsorted(ticks, borders, side="right"), compensator.at(borders)
-    cuts = np.append(0, np.searchsorted(inner[0], events.ends, side="right"))
+    cuts = np.append(0, np.searchsorted(inner[0], ends, side="right"))
     places = np.repeat(cuts, 2)[1:-1]
     marks, observed, expected = map(np.insert, inner, [places] * 3, outer)
-    sequences = np.repeat(np.arange(events.ends.size), np.diff(cuts) + 2)
-    return _Marks(marks, sequences, observed, expected)
+    return _Marks(marks, np.repeat(np.arange(ends.size), np.diff(cuts) + 2), observed, expected)
 
 
 def _strongest(marks: _Marks, count: int, bar: float) -> Iterator[tuple[float, int, int]]:

@@ -46,5 +46,6 @@ def make_stretches(starts: Array, ends: Array, floors: Array) -> Stretches:
 
 
 def whole_sequences(events: Events) -> Stretches:
-    """One stretch for each sequence."""
-    return make_stretches(events.starts, events.ends, events.floors)
+    """One stretch for each sequence, or for each of its parts between gaps."""
+    starts, ends, owners = events.stretches
+    return make_stretches(starts, ends, events.floors[owners])

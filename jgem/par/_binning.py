@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
-from jgem._events.events import Events, as_events
+from jgem._events.events import Events, as_events, refuse_extras
+from jgem._events.split import unbroken
 from jgem._host import is_traced, namespace, traceable
 from jgem._pytree import Array
 from jgem.par._counts import Counts, check_cells
@@ -64,6 +65,20 @@ class Grid(NamedTuple):
         return shares * ((bins >= 0) & (bins <= last))
 
 
+def for_bins(events: Events) -> Events:
+    """The plain events, unless counts would lose what else they carry."""
+    return refuse_extras(events, "the autoregression", tolerated=("durations",))
+
+
+def is_broken(events: Events, *others: Array) -> bool:
+    """Whether bins are to be laid anew after gaps, and none over a stray date's long silence."""
+    if not is_traced(events, others):
+        return events.gaps is not None or events.gaps_inferred
+    if events.gaps is not None:
+        raise InputError("the autoregression takes events with gaps only outside jit and vmap")
+    return False
+
+
 def lay_grid(events: Events, width: Float[Array, ""]) -> Grid:
     """Bin each sequence from its start. It works on the host and under `jit`."""
     xp = namespace(events, width)
@@ -94,7 +109,8 @@ def lay_grid(events: Events, width: Float[Array, ""]) -> Grid:
 def bin_events(events: Events, width: Any) -> Counts:
     """Count each label's events in bins, as `numpy.histogram` does with edges `start + k width`.
 
-    Each sequence is a trial. A last bin that is cut short keeps its true exposure.
+    Each sequence is a trial, or each of its parts between gaps. A last bin that is cut short keeps
+    its true exposure.
 
     Args:
         events: The events. Those before a sequence's start are left out.
@@ -108,8 +124,8 @@ def bin_events(events: Events, width: Any) -> Counts:
     """
     if is_traced(events, width):
         raise InputError("the number of bins depends on the values, so bin events outside jit")
-    events, width = as_events(events), as_width(width)
-    grid = lay_grid(events, width)
+    events, width = for_bins(as_events(events)), as_width(width)
+    grid = lay_grid(unbroken(events, history=1) if is_broken(events) else events, width)
     sequence, bins = grid.observed()
     rows = (np.cumsum(grid.sizes) - grid.sizes).take(grid.sequences) + grid.bins
     values = np.zeros((sequence.size, len(events.labels)), np.int32)

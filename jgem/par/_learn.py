@@ -11,7 +11,7 @@ from jgem._host import is_traced, pad, traceable
 from jgem._search.options import Options, Request, check_options
 from jgem._search.run import checked
 from jgem._status import Status, raise_unless_ok
-from jgem.par._binning import bin_events
+from jgem.par._binning import bin_events, for_bins
 from jgem.par._counts import Counts, as_counts
 from jgem.par._fit import Fit
 from jgem.par._inputs import as_memory, as_whole
@@ -70,7 +70,7 @@ def learn(
     if isinstance(data, Events):
         from jgem.par._width import choose_width
 
-        events, request = checked(data, options)
+        events, request = checked(for_bins(data), options)
         if width is None:
             width = min(choose_width(events), request.horizon or np.inf)
         data, width = bin_events(events, width), None

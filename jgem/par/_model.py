@@ -12,12 +12,13 @@ from jaxtyping import Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
+from jgem._events.split import unbroken
 from jgem._host import bucket, is_traced, namespace, pad, traceable
 from jgem._model import QUANTILE, Edge, Link, RatePath, Role, links_among
 from jgem._pytree import Array, static, trainable
 from jgem._windows.arrivals import end_parts
 from jgem.par import _sweep
-from jgem.par._binning import Grid, lay_grid
+from jgem.par._binning import Grid, is_broken, lay_grid
 from jgem.par._counts import check_cells
 from jgem.par._draw_events import draw_events
 from jgem.par._history import Dynamics, reach
@@ -116,14 +117,16 @@ class Model:
 
     @traceable
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
-        """Each label's log-likelihood in nats. Bins are laid from the start of each sequence."""
-        return _sweep.log_likelihoods(self.dynamics(), self._grid(events), self.width)
+        """Each label's log-likelihood in nats. Bins are laid from each start, and after gaps."""
+        grid = self._grid(self._unbroken(events))
+        return _sweep.log_likelihoods(self.dynamics(), grid, self.width)
 
     @traceable
     def rates_at(
         self, events: Events, sequence: Int[Array, "time"], elapsed: Int[Array, "time"]
     ) -> Float[Array, "time label"]:
         """The rates in the bins that hold the times."""
+        events, sequence, elapsed = self._around(events, sequence, elapsed)
         count, grid = len(sequence), self._grid(events, sequence, elapsed)
         times = (
             namespace(each).resize(each, _rounded(count, 1024)) for each in (sequence, elapsed)
@@ -135,23 +138,25 @@ class Model:
         self, events: Events, sequence: int, elapsed: int, lags: tuple[float, float]
     ) -> Int[np.ndarray, "2"]:
         """A window's first tick and the tick after its last, from the start of the sequence."""
+        events, piece, within = self._around(events, np.array([sequence]), np.array([elapsed]))
         grid = self._grid(events)
-        present = grid.locate(np.array([sequence]), np.array([elapsed]))
-        return grid.ruler.edges(present - np.rint(np.divide(lags[::-1], self.width)).astype(int))
+        bins = grid.locate(piece, within) - np.rint(np.divide(lags[::-1], self.width)).astype(int)
+        return grid.ruler.edges(bins) + (elapsed - within)
 
     def rate_paths(self, events: Events) -> Iterator[RatePath]:
         """Each label's rate, with a piece for each bin."""
-        grid, dynamics = self._grid(events), self.dynamics()
+        grid, dynamics = self._grid(self._unbroken(events)), self.dynamics()
+        origins, _, owners = events.stretches
         sequence, bins = grid.observed()
         # An event stands for the clock step that it ends, so a piece ends at its bin's last step.
-        phases = (events.clock_marks - events.starts)[sequence]
+        phases = (events.clock_marks[owners] - origins)[sequence]
         starts, ends = (grid.ruler.edges(each) - 1 for each in (bins, bins + 1))
         starts, ends = (
             np.maximum(cut - (cut - phases) % events.grain, 0) for cut in (starts, ends)
         )
         ends = np.where(bins == grid.sizes[sequence] - 1, grid.lengths[sequence], ends)
         sequence, starts, ends = (column[starts < ends] for column in (sequence, starts, ends))
-        offsets, size = np.asarray(events.starts)[sequence], _rounded(len(ends), 1024)
+        offsets, size = np.asarray(origins)[sequence], _rounded(len(ends), 1024)
         times = pad(sequence, size, 0), pad(ends, size, 0)
         together = max(_RATES_AT_ONCE // size, 1)
         for first in range(0, len(self.labels), together):
@@ -173,13 +178,43 @@ class Model:
         if history is not None:
             if history.checked().ends.size != 1:
                 raise InputError("the history must be a single sequence")
-            past = self._grid(dataclasses.replace(history, starts=history.ends))
-            memory, origin = _sweep.first_memory(dynamics, past), end_parts(history)
+            past = dataclasses.replace(history, starts=history.ends, gaps=None)
+            grid = self._grid(self._unbroken(past))
+            memory, origin = _sweep.first_memory(dynamics, grid), end_parts(history)
         events = draw_events(key, dynamics, memory, self.width, duration, origin, max_events)
         return dataclasses.replace(events, labels=self.labels, dated=self.dated)
 
+    def _reach(self, events: Events) -> int:
+        """The ticks of history that can matter."""
+        if is_traced(self.decay, self.width):
+            return int(events.ends[-1])
+        return int(events.to_ticks(np.float64(self.memory))) + 1
+
+    def _unbroken(self, events: Events) -> Events:
+        """The events with a sequence for each stretch between gaps."""
+        return unbroken(events.plain(), self._reach(events)) if is_broken(events) else events
+
+    def _around(
+        self, events: Events, sequence: Array, elapsed: Array
+    ) -> tuple[Events, Array, Array]:
+        """Likewise for the stretches that hold some times, and those times within them.
+
+        A time in a gap belongs to the history of the stretch that follows.
+        """
+        if not is_broken(events, sequence, elapsed):
+            return events, sequence, elapsed
+        starts, ends, owners = events.stretches
+        ticks = events.starts[sequence].astype(np.int64) + elapsed
+        own = np.searchsorted(owners, sequence), np.searchsorted(owners, sequence, "right") - 1
+        chosen, pieces = np.unique(np.clip(np.searchsorted(ends, ticks), *own), return_inverse=True)
+        within, earliest = ticks - starts[chosen][pieces], np.zeros(chosen.size, np.int64)
+        np.minimum.at(earliest, pieces, within)
+        events = unbroken(events.plain(), self._reach(events) - earliest, chosen)
+        return events, pieces, within.astype(events.ticks.dtype)
+
     def _grid(self, events: Events, *others: Array) -> Grid:
         self._refuse_covariates()
+        events = events.plain()
         if not is_traced(events):
             events = events.padded(_rounded(len(events), 4096), bucket(events.ends.size))
         if is_traced(self, events, others):

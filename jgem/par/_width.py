@@ -28,7 +28,7 @@ def choose_width(events: Events) -> float:
     unit = events.resolution or duration
     finest = math.ceil(math.log2(max(duration / most, float(events.tick)) / unit))
     finest = max(finest, 0) if events.resolution else finest
-    fewest = max(_LEAST_BINS, 2 * _LAGS * events.ends.size)  # a sequence must outlast an effect
+    fewest = max(_LEAST_BINS, 2 * _LAGS * events.stretches[0].size)  # each must outlast an effect
     coarsest = max(math.floor(math.log2(duration / fewest / unit)), finest)
     widths = [unit * 2.0**power for power in range(finest, coarsest + 1)]
     peak, chosen = 0.0, min(widths, key=lambda w: abs(math.log(w * size / (duration * nodes))))

@@ -5,12 +5,11 @@ import functools
 import math
 from collections.abc import Callable
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jgem._errors import InputError
-from jgem._events.events import Events
+from jgem._events.events import Events, refuse_extras
 from jgem._events.times import as_duration
 from jgem._host import is_traced, namespace, pad, to_numpy, traceable
 from jgem._in_turn import in_turn_on_cpu
@@ -21,7 +20,7 @@ from jgem._status import Status
 from jgem._windows.coverage import measure_coverage
 from jgem._windows.index import index_events
 from jgem._windows.labelwise import map_labels
-from jgem._windows.stretches import whole_sequences
+from jgem._windows.stretches import make_stretches, whole_sequences
 from jgem._windows.windows import UNUSED, Windows
 from jgem.tgem._fit import Fit, Trace, unless
 from jgem.tgem._model import Model
@@ -106,6 +105,8 @@ def _run(
     forward: bool,
     backward: bool,
 ) -> Fit:
+    if isinstance(events, Events):
+        events = refuse_extras(events, "the paper's search", tolerated=("durations",))
     xp = namespace(start, events, horizon)
     horizon = _base_horizon(events, horizon, on_clock=forward)
     penalty = xp.log(events.duration / horizon)
@@ -147,19 +148,20 @@ def _search_labels(
 ) -> tuple[Statistics, Trace, Bool[Array, ""]]:
     """What every label's search finds, its steps, and whether any ran out of room."""
     xp, events = namespace(start), events.relabelled(start.labels)
-    index, sequences = index_events(events), whole_sequences(events)
+    index, stretches = index_events(events), whole_sequences(events)
+    # A window reaches across a gap, so coverage is measured along whole sequences.
+    sequences = make_stretches(events.starts, events.ends, events.floors)
     coverage = measure_coverage(index, sequences, events.to_ticks(horizon), start.threshold)
-    no_events = jax.tree.map(lambda leaf: leaf[..., :0] if np.ndim(leaf) else leaf, events)
-    clock = dataclasses.replace(
-        no_events, labels=(), sequences=(), dated=False, zoned=False, notes=()
-    )
+    arrays = events.ticks, events.codes, events.starts, events.ends, events.leads
+    empty = (array[..., :0] for array in (*arrays, events.origin_parts))
+    clock = Events(*empty, events.tick, events.step, events.status, labels=(), wide=events.wide)
     windows = start.windows
     tasks = Task(
         np.arange(len(start.labels), dtype=np.int32),
         (windows.parents, *(xp.asarray(ends, dtype=float) for ends in (windows.lo, windows.hi))),
         *(pad(mask, index.sizes.size, False) for mask in masks),
     )
-    setting = Setting(index, sequences, coverage, clock, pool, horizon, penalty)
+    setting = Setting(index, stretches, coverage, clock, pool, horizon, penalty)
     found, progress = map_labels(
         search_label, setting, tasks, threshold=start.threshold, **directions
     )
