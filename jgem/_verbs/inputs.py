@@ -27,7 +27,9 @@ def matched(model: Model, events: Events) -> Events:
 def on_host(model: Model | Fit, events: Events) -> tuple[Model, Events]:
     """The model and the matched events, for a verb that cannot be traced."""
     if is_traced(model, events):
-        raise InputError("call this outside jit and vmap: log_likelihood and simulate work inside")
+        raise InputError(
+            "call this outside jit and vmap: log_likelihood, intensity and simulate work inside"
+        )
     model = as_model(model)
     events = matched(model, to_numpy(events))
     return model.settled_on(events) if isinstance(model, Discerning) else model, events

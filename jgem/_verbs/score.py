@@ -9,11 +9,13 @@ from jaxtyping import Float, Int
 
 from jgem._display import Table, Tabular, counted
 from jgem._events.events import Events, Label
-from jgem._host import full_precision, on_all_cores, traceable
+from jgem._host import full_precision, is_traced, on_all_cores, traceable
 from jgem._model import Fit, Model, as_model
 from jgem._pytree import Array
 from jgem._verbs.inputs import matched, on_host
 from jgem._verbs.moments import locate, reaching, recent
+from jgem._verbs.traced_rates import traced_rates
+from jgem.loglinear._statistics import Statistics
 
 # `intensity` works in parts, each on its own stretch of the log, which then fits in a cache.
 _RATES_A_PART = 2**20
@@ -78,11 +80,12 @@ def _share(nats: float, count: int) -> float:
 
 
 @traceable
-def log_likelihood(model: Model | Fit, events: Events) -> Float[Array, ""]:
+def log_likelihood(model: Model | Fit, events: Events | Statistics) -> Float[Array, ""]:
     """The log-likelihood in nats: the sum of log rates at events, less the integral of all rates.
 
     It works under `jit` and `vmap`, and is differentiable in the model's parameters. An
-    autoregression takes counts `[time, node]` as well as events.
+    autoregression takes counts `[time, node]` as well as events, and a log-linear model the
+    result of `loglinear.statistics`, which spares the pass over the log.
 
     Example:
         >>> import jgem
@@ -90,6 +93,8 @@ def log_likelihood(model: Model | Fit, events: Events) -> Float[Array, ""]:
         >>> float(log_likelihood(model, jgem.from_lists({"A": [1, 2, 4]}, start=0, end=5)))
         -5.0
     """
+    if isinstance(events, Statistics):
+        return events.log_likelihoods(model).sum()
     model = as_model(model)
     if not isinstance(events, Events):
         from jgem import par
@@ -111,8 +116,12 @@ def score(model: Model | Fit, events: Events) -> Score:
 
 def intensity(
     model: Model | Fit, events: Events, at: Any, sequence: Any = None
-) -> Float[np.ndarray, "time label"]:
+) -> Float[Array, "time label"]:
     """Each label's rate at the given times, from the events strictly before each.
+
+    It works under `jit`, `vmap` and `grad`, in the model, the events and the times. A rate is then
+    NaN if its time is not finite, or too far off for the events' ticks to count to. Rates are step
+    functions, so their slope in the times is zero.
 
     Args:
         model: A model or a fit. The columns follow its labels.
@@ -127,6 +136,9 @@ def intensity(
         >>> intensity(model, events, [10, 10.5, 11, 11.5])[:, 1]
         array([0.1, 1. , 1. , 0.1])
     """
+    if is_traced(model, events, at, sequence):
+        model = as_model(model)
+        return traced_rates(model, matched(model, events), at, sequence)
     with full_precision():
         model, events = on_host(model, events)
         positions, elapsed = locate(events, at, sequence)

@@ -8,6 +8,18 @@ from jgem._rates.report import ContextTerm
 from jgem.loglinear._fit import Fit, fit
 from jgem.loglinear._learn import learn
 from jgem.loglinear._model import Model, model
+from jgem.loglinear._statistics import Statistics, statistics
 from jgem.loglinear._structure import Structure, structure
 
-__all__ = ["ContextTerm", "Fit", "Model", "Structure", "fit", "learn", "model", "structure"]
+__all__ = [
+    "ContextTerm",
+    "Fit",
+    "Model",
+    "Statistics",
+    "Structure",
+    "fit",
+    "learn",
+    "model",
+    "statistics",
+    "structure",
+]

@@ -17,7 +17,7 @@ from jgem._host import bucket, is_traced, namespace, pad, traceable
 from jgem._model import QUANTILE, Edge, Link, RatePath, Role, links_among
 from jgem._pytree import Array, static, trainable
 from jgem._windows.arrivals import end_parts
-from jgem.par import _sweep
+from jgem.par import _rate_slopes, _sweep
 from jgem.par._binning import Grid, is_broken, lay_grid
 from jgem.par._counts import check_cells
 from jgem.par._draw_events import draw_events
@@ -131,7 +131,7 @@ class Model:
         times = (
             namespace(each).resize(each, _rounded(count, 1024)) for each in (sequence, elapsed)
         )
-        rates = _sweep.rates(self.dynamics(), grid, self.width, *times)
+        rates = _rate_slopes.rates(self.dynamics(), grid, self.width, *times)
         return namespace(rates).asarray(rates)[:count]
 
     def window_edges(

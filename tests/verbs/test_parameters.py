@@ -106,3 +106,33 @@ def test_a_tree_keeps_its_shape_whatever_its_leaves(name):
     for model in (MODELS[name], jgem.dynamic(MODELS[name]), jgem.Fit(MODELS[name], 0.0, 0)):
         for change in (np.zeros_like, lambda leaf: np.stack([leaf] * 2), lambda _: object()):
             assert jax.tree.structure(jax.tree.map(change, model)) == jax.tree.structure(model)
+
+
+@pytest.mark.parametrize("name", ["loglinear", "par"])
+def test_traced_rates_and_their_slopes_are_the_hosts(name):
+    # They fall on events, on the ends of windows and bins, between those, and outside the log.
+    model, at = MODELS[name], np.array([1, 1.5, 2, 2.1, 3, 4.25, 4.75, 10, 10.4, -1])
+
+    def total(model, events, at):
+        rates = jgem.intensity(model, events, at)
+        return rates.sum(), rates
+
+    slopes, rates = jax.jit(jax.grad(total, has_aux=True))(model, EVENTS, at)
+    np.testing.assert_allclose(rates, jgem.intensity(model, EVENTS, at), rtol=1e-5)
+    above, below = (
+        total(jax.tree.map(lambda leaf, h=h: leaf * (1 + h), model), EVENTS, at)[0]
+        for h in (1e-6, -1e-6)
+    )
+    along = optax.tree_utils.tree_vdot(slopes, model)
+    assert along == pytest.approx((above - below) / 2e-6, rel=1e-4)
+
+
+def test_no_event_sees_itself_at_a_traced_time_and_a_lost_time_has_no_rate():
+    times = np.cumsum(np.random.default_rng(0).uniform(2, 3, 50))
+    events = jgem.from_lists({"A": times, "B": []}, start=0, end=200)
+    at = np.concatenate([times, times + 1e-3, times + 1, times + 1.001, [np.nan, 1e30]])
+    rate = jax.jit(
+        jax.vmap(lambda at, events: jgem.intensity(two_labels(1), events, at)[0, 1], (0, None))
+    )
+    expected = np.append(np.repeat([0.5, 2, 2, 0.5], 50), [np.nan] * 2)
+    np.testing.assert_allclose(rate(at, events), expected, rtol=1e-6)
