@@ -36,6 +36,7 @@ SPIKE_EFFECT = Effect(0, 0.01, 2)
 # Coarse stamps show only a window of several steps, and sparse devices only a long one.
 POLLED_EFFECT = Effect(0, 3 * POLL, 3)
 MINUTE_CLOCK_EFFECT = Effect(0, 5 * MINUTE, 3)
+PLACE_EFFECT = Effect(0, 0.01, 3)
 DEVICE_EFFECT = Effect(0, 10 * MINUTE, 4)
 
 Random = np.random.Generator
@@ -244,6 +245,25 @@ def _dates(seconds: np.ndarray) -> np.ndarray:
     return FIRST_DAY + np.floor(seconds).astype(np.int64).astype("timedelta64[s]")
 
 
+def place_cells(rng: Random, effect: Effect | None) -> Case:
+    """Eight cells with overlapping fields, on a track run at an uneven pace. Position is given."""
+    duration, frames = 600, np.arange(0, 600, 1 / 30)
+    paces = np.interp(frames, np.arange(duration), rng.uniform(0.3, 1.7, duration))
+    places = 50 - 50 * np.cos(np.cumsum(paces) / 30 * 2 * np.pi / 12)
+
+    def field(centre: float) -> Rate:
+        def share(times: np.ndarray) -> np.ndarray:
+            return 0.02 + 0.98 * np.exp(
+                -(((np.interp(times, frames, places) - centre) / 8) ** 2) / 2
+            )
+
+        return Rate(15, share)
+
+    rates = dict(zip("BACDEFGH", map(field, np.linspace(10, 90, 8)), strict=True))
+    events = spike_case(rng, rates, duration, effect).events
+    return Case(jgem.with_covariates(events, {"time": frames, "position": places}), effect)
+
+
 def _dated(seconds: np.ndarray, labels: np.ndarray, effect: Effect | None) -> Case:
     """A log stamped to the second, with no window given, as a file would be read."""
     return Case(jgem.from_arrays(_dates(seconds), labels), effect)
@@ -283,4 +303,5 @@ KINDS: dict[str, Callable[[int, bool], Case]] = {
     "slow-drift": _kind(slow_drift, SPIKE_EFFECT),
     "trial-onset": _kind(trial_onset, SPIKE_EFFECT),
     "trial-4hz": _kind(trial_rhythm, SPIKE_EFFECT),
+    "place-cells": _kind(place_cells, PLACE_EFFECT),
 }

@@ -53,8 +53,20 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
 _OPTIONS = {"common-input-neurons": {"horizon": 0.012}}
 _MAGNITUDE_CLASSES = (2.0, 2.5, 3.0, 3.5)  # the least magnitude of each
 
-WITH_TRUTH = (*SHARED_WINDOW, *_LATHES, *_FROM_ZERO)
-NAMES = (*WITH_TRUTH, *_SPLIT_IN_FILES, "swiss-quakes", *_EXPORTS, "system-logs/Linux")
+# After a plus sign comes what the learner is given besides the events.
+_LINKED = (
+    "topological-hawkes-30",
+    "topological-hawkes-100",
+    "simulated-alarms-network",
+    "microwave-alarms",
+)
+_TOLD = (*(f"{name}+topology" for name in _LINKED), "wireless-alarms+ends")
+
+WITH_TRUTH = (*SHARED_WINDOW, *_LATHES, *_FROM_ZERO, *_TOLD)
+NAMES = (
+    *(*WITH_TRUTH, *_SPLIT_IN_FILES, *_EXPORTS, "system-logs/Linux"),
+    *("swiss-quakes", "swiss-quakes+marks"),
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +98,7 @@ def load(folder: Path | str, name: str) -> Dataset:
         train = jgem.read_events(folder / name / "train.csv.gz")
         return Dataset(train, train, jgem.read_events(folder / name / "test.csv.gz"))
     events = _read_whole(folder, name)
-    truth = _read_truth(folder / name) if name in WITH_TRUTH else None
+    truth = _read_truth(folder / name.partition("+")[0]) if name in WITH_TRUTH else None
     return Dataset(events, *jgem.split(events, 0.8), truth, dict(_OPTIONS.get(name, {})))
 
 
@@ -94,8 +106,14 @@ def _read_whole(folder: Path, name: str) -> jgem.Events:
     if name in _EXPORTS:
         file, options = _EXPORTS[name]
         return jgem.read_events(folder / file, **options)
+    name, _, told = name.partition("+")
     if name == "swiss-quakes":
-        return _read_quakes(folder / name / "catalog.csv.gz")
+        return _read_quakes(folder / name / "catalog.csv.gz", marked=bool(told))
+    if told == "topology":
+        return jgem.with_topology(_read_whole(folder, name), folder / name / "topology.csv")
+    if told == "ends":
+        path = folder / name / "with_ends.csv.gz"
+        return jgem.read_events(path, until="cleared", start="first", end="last")
     if name == "system-logs/Linux":
         return _read_syslog(folder / "system-logs/Linux.csv")
     path = folder / name / "events.csv.gz"
@@ -110,12 +128,15 @@ def _read_whole(folder: Path, name: str) -> jgem.Events:
     return jgem.read_events(path, start="first", end="last")
 
 
-def _read_quakes(path: Path) -> jgem.Events:
-    """The earthquakes from 1992 and of magnitude 2 or more, labelled by class of magnitude."""
+def _read_quakes(path: Path, marked: bool) -> jgem.Events:
+    """The earthquakes from 1992 and of magnitude 2 or more, with that as a mark or in classes."""
     rows = _read_rows(path)
     times = np.array([row["time"] for row in rows], "datetime64[us]")
-    classes = np.digitize([float(row["magnitude"]) for row in rows], _MAGNITUDE_CLASSES) - 1
+    magnitudes = np.array([float(row["magnitude"]) for row in rows])
+    classes = np.digitize(magnitudes, _MAGNITUDE_CLASSES) - 1
     kept = (times >= np.datetime64("1992-01-01")) & (classes >= 0)
+    if marked:
+        return jgem.from_arrays(times[kept], ["quake"] * kept.sum(), mark=magnitudes[kept])
     names = np.array([f"M{least}" for least in _MAGNITUDE_CLASSES])
     return jgem.from_arrays(times[kept], names[classes[kept]])
 

@@ -15,4 +15,4 @@ MAX_CONVERSION_MEMORY = 4_000_000_000  # bytes for the process that reads either
 
 MAX_HEARD = 50_000_000  # copies of events on their neighbours' timelines
 MAX_COVARIATES = 24
-MAX_CATEGORIES = 256  # of one covariate
+MAX_CATEGORIES = 255  # of one covariate

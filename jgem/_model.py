@@ -55,6 +55,7 @@ class Edge:
     effects: tuple[float, ...]
     intervals: tuple[tuple[float, float], ...] | None
     p_value: float | None = None
+    source: str | None = None
 
     @property
     def strength(self) -> tuple[float, float]:

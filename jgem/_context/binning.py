@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from jgem._context.covariates import CovariateBins
 from jgem._context.sequences import stage_anchors
 from jgem._context.variables import DAY, Bins
 from jgem._events.events import Events
@@ -56,6 +57,7 @@ def choose_bins(events: Events) -> Bins:
         slots=xp.where(has_clock, SLOTS, 0).astype(np.int32),
         kinds=xp.append(xp.minimum(ranks, KINDS - 2), KINDS - 1).astype(np.int32),
         origin=origin,
+        covariates=CovariateBins.of(events),
     )
 
 

@@ -5,70 +5,16 @@ mean 1, whose strength maximises the marginal likelihood. A resolution that does
 is left out, so a table is exactly zero unless the data call for it.
 """
 
-import itertools
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from jgem._context.binning import KINDS, LAG_BINS, STAGE_BINS
-from jgem._context.variables import ORDER, Variable
 from jgem._pytree import Array
 from jgem._windows.locate import add_at, take
 
-CELLS = 1024
-_RESOLUTIONS = 9
 _OUTLIER = 4.0  # nats that a single group must gain beyond its fee
 _STRENGTHS = np.float32(4.0) ** np.arange(-1, 6, dtype=np.float32)  # of the prior, in events
-
-
-class Layout(NamedTuple):
-    """The tables on offer. The cell of the values `a` and `b` is `a * stride + b`."""
-
-    variables: Int[np.ndarray, "table 2"]
-    strides: Int[np.ndarray, "table"]
-    groups: Int[np.ndarray, "table resolution cell"]
-
-
-def _layout() -> Layout:
-    # Each variable's values take so many bits. Those of an ordered one are coarsened by halving.
-    bits = dict.fromkeys(ORDER, LAG_BINS.bit_length() - 1) | {
-        Variable.NONE: 0,
-        Variable.STAGE: STAGE_BINS.bit_length() - 1,
-        Variable.WEEKDAY: 3,
-        Variable.SLOT: 7,
-        Variable.LAST: KINDS.bit_length() - 1,
-        Variable.BEFORE: KINDS.bit_length() - 1,
-    }
-    unordered = (Variable.WEEKDAY, Variable.LAST, Variable.BEFORE)
-
-    def coarsened(variable: Variable, values: np.ndarray) -> np.ndarray:
-        most = 0 if variable in unordered else max(bits[variable] - 1, 0)
-        shifts = np.linspace(most, 0, _RESOLUTIONS // 2 + 1).astype(int).repeat(2)[:-1, None]
-        # Each width of group comes twice, half a group apart, which rounds off the steps.
-        offsets = (1 << shifts) // 2 * (np.arange(_RESOLUTIONS) % 2)[:, None]
-        return (values + offsets) >> shifts
-
-    def groups(first: Variable, second: Variable) -> np.ndarray:
-        a, b = np.divmod(np.arange(CELLS), 1 << bits[second])
-        return (coarsened(first, a) << bits[second]) + coarsened(second, b)
-
-    pairs = [
-        (Variable.SLOT, Variable.NONE),
-        (Variable.WEEKDAY, Variable.SLOT),
-        (Variable.STAGE, Variable.NONE),
-        *((variable, Variable.NONE) for variable in ORDER),
-        *itertools.combinations(ORDER, 2),
-    ]
-    strides = [1 << bits[second] for _, second in pairs]
-    tables = pairs, strides, [groups(*pair) for pair in pairs]
-    return Layout(*(np.array(table, np.int32) for table in tables))
-
-
-LAYOUT = _layout()
-CLOCK_TABLES = 3  # the first tables read clocks, and the rest the order of events
 
 
 def shrink(

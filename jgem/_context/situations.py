@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Int
 
+from jgem._context.covariates import Schedule
 from jgem._context.sequences import stage_anchors
 from jgem._context.variables import DAY, WEEK, Bins, Variable
 from jgem._events.events import Events, never
@@ -15,6 +16,7 @@ from jgem._pytree import Array
 from jgem._windows.gillespie import Moment
 from jgem._windows.locate import Locator, take
 
+_ORDER = slice(Variable.AGE, Variable.COVARIATE)
 _NO_WAIT = -1  # before a sequence's first event
 
 
@@ -135,6 +137,8 @@ class Situations(NamedTuple):
     ends: Int[Array, "sequence"]
     by_time: Locator | None
     orders: Int[Array, "place variable"] | None  # before any event, and then after each
+    changes: Locator | None = None  # of the covariates
+    covariates: Int[Array, "change variable"] | None = None
 
     @staticmethod
     def of(bins: Bins, events: Events, reads_order: bool) -> "Situations":
@@ -160,21 +164,40 @@ class Situations(NamedTuple):
         orders = dial.order(trail(codes), ticks, *earlier, trail(waits)).T.astype(jnp.int16)
         return Situations(*clocks, Locator.of(ticks[1:], events.ends[-1]), orders)
 
+    def following(self, schedule: Schedule) -> "Situations":
+        """The same situations, with covariates."""
+        changes = Locator.of(schedule.ticks.astype(self.ends.dtype), self.ends[-1])
+        return self._replace(changes=changes, covariates=schedule.rows)
+
     def workload(self, needs: Bool[Array, "variable"]) -> tuple[Array, Array]:
         """About how often the situation changes after each event, and by the clocks in all."""
         dial, sequences = self.dial, (self.ends > self.floors).sum()
         turns = needs[Variable.STAGE] * sequences * float(dial.stages.size)
         turns += needs[Variable.WEEKDAY : Variable.AGE].any() * self.ends[-1] / dial.slot_length
-        after_events = needs[Variable.AGE :].any() + needs[Variable.AGE] * (dial.lags.size / 2)
+        if self.changes is not None:
+            turns += needs[Variable.COVARIATE] * self.changes.stops[0]
+        after_events = needs[_ORDER].any() + needs[Variable.AGE] * (dial.lags.size / 2)
         return after_events.astype(jnp.float32), turns.astype(jnp.float32)
 
     def after(
         self, needs: Bool[Array, "variable"], now: Int[Array, "time"], sequence: Int[Array, "time"]
     ) -> tuple[Int[Array, "variable time"], Int[Array, "time"]]:
         """The situation just after each tick, and the ticks that it lasts."""
+        values, left = self._of_clocks_and_order(needs, now, sequence)
+        if self.changes is None:
+            return values, left
+        bounds = take(self.floors, sequence), take(self.ends, sequence) - 1
+        place = self.changes.count(jnp.clip(now, *bounds))
+        values = jnp.concatenate([values, take(self.covariates, place - 1).T.astype(jnp.int32)])
+        to_change = take(self.changes.values, place) - jnp.maximum(now, 0)
+        return values, jnp.where(needs[Variable.COVARIATE], jnp.minimum(left, to_change), left)
+
+    def _of_clocks_and_order(
+        self, needs: Array, now: Array, sequence: Array
+    ) -> tuple[Array, Array]:
         elapsed, forever = now - take(self.anchors, sequence), never(now.dtype)
         if self.by_time is None:
-            order = jnp.zeros((len(Variable) - Variable.LAST, now.size), jnp.int32)
+            order = jnp.zeros((Variable.COVARIATE - Variable.LAST, now.size), jnp.int32)
             return self.dial.read(needs, now, sequence, elapsed, now, order)
         floors = take(self.floors, sequence)
         place = self.by_time.count(jnp.clip(now, floors, take(self.ends, sequence)))
@@ -183,4 +206,4 @@ class Situations(NamedTuple):
         age, order = jnp.where(known, now - latest, forever), take(self.orders, place * known).T
         values, left = self.dial.read(needs, now, sequence, elapsed, age, order)
         to_event = take(self.by_time.values, place) - jnp.maximum(now, 0)
-        return values, jnp.where(needs[Variable.AGE :].any(), jnp.minimum(left, to_event), left)
+        return values, jnp.where(needs[_ORDER].any(), jnp.minimum(left, to_event), left)

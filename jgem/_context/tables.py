@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._context.sequences import breaks_silence
-from jgem._context.variables import Bins, Variable
+from jgem._context.variables import ORDER, Bins, Variable
 from jgem._events.events import Events, Label
 from jgem._host import namespace, pad
 from jgem._pytree import Array, pytree, static
@@ -32,10 +32,11 @@ class Factors(NamedTuple):
 
     @property
     def needs(self) -> Bool[Array, "variable"]:
-        """Which variables are read."""
+        """Which variables are read. The last stands for any covariate."""
         xp = namespace(self)
         return (
-            self.variables.reshape(-1, 1) == xp.arange(len(Variable), dtype=np.int32)[None]
+            xp.minimum(self.variables.reshape(-1, 1), int(Variable.COVARIATE))
+            == xp.arange(len(Variable), dtype=np.int32)[None]
         ).any(axis=0)
 
     def levels_of(self, sequences: Int[Array, "time"]) -> Float[Array, "time"]:
@@ -107,10 +108,13 @@ class Context:
         if not tables and not has_levels:
             return None
         kept = (field[:, :tables] for field in (self.variables, self.strides, self.values))
+        bins = self.bins
+        if not np.any(self.variables >= Variable.COVARIATE):
+            bins = dataclasses.replace(bins, covariates=None)
         context = Context(
-            self.bins, *kept, *((self.levels, self.silences, self.sequences) if has_levels else ())
+            bins, *kept, *((self.levels, self.silences, self.sequences) if has_levels else ())
         )
-        reads_order = bool(np.any(self.variables >= Variable.AGE))
+        reads_order = bool(np.isin(self.variables, ORDER).any())
         return dataclasses.replace(context, reads_order=reads_order)
 
     def _places(self, events: Events) -> Int[np.ndarray, "sequence"]:

@@ -9,6 +9,7 @@ from enum import IntEnum
 import numpy as np
 from jaxtyping import Float, Int
 
+from jgem._context.covariates import COARSE, FINE, CovariateBins
 from jgem._model import LAST_EVENTS
 from jgem._pytree import Array, pytree
 
@@ -16,7 +17,7 @@ DAY, WEEK = 86_400, 7 * 86_400
 
 
 class Variable(IntEnum):
-    """What a table may read. Those from `LAST` on describe the order of the latest events."""
+    """What a table may read. `LAST` to `REPEATS` describe the order of the latest events."""
 
     NONE = 0  # always 0
     STAGE = 1  # the bin of the time since the sequence began
@@ -30,9 +31,10 @@ class Variable(IntEnum):
     PACE = 9  # the mean bin of the waits among the `LAST_EVENTS`, rounded down
     USUAL = 10  # the same, for those waits that followed the label which came last
     REPEATS = 11  # how many more of the `LAST_EVENTS` have that label
+    COVARIATE = 12  # the first covariate's fine bin; then its coarse bin, and so on for the others
 
 
-ORDER = tuple(variable for variable in Variable if variable >= Variable.AGE)
+ORDER = tuple(variable for variable in Variable if Variable.AGE <= variable < Variable.COVARIATE)
 
 
 @pytree
@@ -46,6 +48,7 @@ class Bins:
         kinds: Each label's value of `LAST` and `BEFORE`, and then the value for no event.
         origin: The time from which `STAGE` counts, as three float32 that add up to it. It is NaN
             if each sequence counts from its own start, as that was before any split.
+        covariates: The covariates' bins, if there are any.
     """
 
     lags: Float[Array, "lag"]
@@ -53,6 +56,7 @@ class Bins:
     slots: Int[Array, ""]
     kinds: Int[Array, "code"]
     origin: Float[Array, "part 1"]
+    covariates: CovariateBins | None = None
 
     @property
     def sizes(self) -> Int[np.ndarray, "variable"]:
@@ -67,4 +71,7 @@ class Bins:
             Variable.BEFORE: kinds,
             Variable.REPEATS: LAST_EVENTS,
         }
-        return np.array([others.get(variable, self.lags.size + 1) for variable in Variable])
+        sizes = [others.get(variable, self.lags.size + 1) for variable in list(Variable)[:-1]]
+        return np.array(
+            sizes + [FINE, COARSE] * len(self.covariates.names if self.covariates else ())
+        )

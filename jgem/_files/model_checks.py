@@ -12,8 +12,9 @@ import numpy as np
 from jgem._context.tables import Context
 from jgem._context.variables import DAY, ORDER, Variable
 from jgem._events.names import listed, sorted_names
+from jgem._events.sources import IDLE, NEEDS, Sources
 from jgem._files.records import nested_fields
-from jgem._limits import MAX_LABELS, MAX_STATES
+from jgem._limits import MAX_COVARIATES, MAX_LABELS, MAX_STATES
 from jgem._model import Role
 from jgem._windows.windows import UNUSED, Windows
 
@@ -21,7 +22,7 @@ _LARGEST = 1e38  # about the most that float32 holds
 _MOST = {  # of the fields that lie from 0 up to a bound
     "p_values": 1,
     "roles": int(max(Role)),
-    "variables": int(max(Variable)),
+    "variables": Variable.COVARIATE + 2 * MAX_COVARIATES,
     "kinds": MAX_LABELS,
     "slots": DAY,
     "strides": 2**31 - 1,
@@ -81,8 +82,14 @@ def check_values(model: Any) -> None:
         )
     for owner, name, value in nested_fields(model):
         if isinstance(value, Windows):
+            sources = getattr(owner, "sources", None)
+            streams = 0 if sources is None else sources.thresholds.size
+            _check_windows(value, len(labels) + 1 + streams)
             # Only where counts are clipped window by window may a parent stand for any label.
-            _check_windows(value, len(labels) + hasattr(owner, "clips"))
+            if not hasattr(owner, "clips") and (value.parents == len(labels)).any():
+                raise ValueError(f"the parent {len(labels)} is out of range")
+        elif isinstance(value, Sources):
+            _check_sources(value)
         elif isinstance(value, Context):
             _check_context(value, len(labels))
         elif name in _RULE_OF and isinstance(value, np.ndarray | np.generic | int | float):
@@ -108,6 +115,14 @@ def _check_context(context: Context, labels: int) -> None:
         raise ValueError("a label's spare tables must come last, and hold zeros")
     if not context.reads_order and np.isin(variables, ORDER).any():
         raise ValueError("a table reads the order of events, but reads_order is false")
+    if (variables >= bins.sizes.size).any():
+        raise ValueError(
+            f"variables must be from 0 to {bins.sizes.size - 1}, not {variables.max()}"
+        )
+    if (known := bins.covariates) and not len(known.ends) == len(known.names) == len(
+        known.categories
+    ):
+        raise ValueError("each covariate must have a name, bins and a list of categories")
     rows, columns = np.moveaxis(bins.sizes[variables], -1, 0)
     ends = (rows - 1) * strides + columns
     if (wrong := used & ((strides < columns) | (ends > context.values.shape[-1]))).any():
@@ -115,6 +130,19 @@ def _check_context(context: Context, labels: int) -> None:
     for name, field in (("levels", context.levels), ("silences", context.silences)):
         if field is not None and field.shape[-1] != len(context.sequences):
             raise ValueError(f"{name} must have a column for each of the sequences")
+
+
+def _check_sources(sources: Sources) -> None:
+    if len(sources.names) != len(sources.thresholds):
+        raise ValueError("sources must have a name for each row of thresholds")
+    for name in set(sources.names) - {IDLE}:
+        if name not in NEEDS or getattr(sources, NEEDS[name][0]) is None:
+            raise ValueError(f"the source {name!r} is unknown, or lacks what it is made from")
+    if (
+        sources.topology is not None
+        and not _is_within(sources.topology, len(sources.sequences) - 1).all()
+    ):
+        raise ValueError("the topology links a sequence that is out of range")
 
 
 def _check_windows(windows: Windows, parents: int) -> None:

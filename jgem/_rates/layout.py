@@ -9,12 +9,14 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._context.situations import Situations
-from jgem._context.tables import Context, Factors
+from jgem._context.tables import Factors
 from jgem._context.variables import Bins
+from jgem._errors import InputError
 from jgem._events.events import Events
+from jgem._events.sources import Sources
 from jgem._host import bucket, compiling_once, is_traced, namespace, on_all_cores, pad
 from jgem._pytree import Array
-from jgem._windows.timeline import Timeline
+from jgem._windows.timeline import Streams, Timeline
 from jgem._windows.walk import Pieces, Route
 from jgem._windows.windows import UNUSED, Windows
 
@@ -73,50 +75,89 @@ class Rule(NamedTuple):
         return Rule(np.int32(child), windows, response.resized(slots), factors)
 
 
-def standardised(events: Events) -> Events:
-    """The same log without names, and if concrete padded, so that similar logs compile once."""
+def standardised(events: Events, sources: Sources | None) -> Events:
+    """The bare log without names, and if concrete padded, so that similar logs compile once."""
     count = width = len(events.checked().labels)
-    if not is_traced(events):
-        width = bucket(count + 1, 24, base=2) - 1
-        room = bucket(len(events), _SMALL, base=4 if len(events) <= 2**19 else 2)
+    if not is_traced(events := events.plain()):
+        width = bucket(count * (1 + len(sources.names if sources else ())) + 1, 24, base=2) - 1
+        room, gaps = _room_for(len(events)), 0 if events.gaps is None else len(events.gaps)
         if room <= 4 * _SMALL and jax.dtypes.canonicalize_dtype(np.int64) == np.int64:
             # Compiling takes longer than such a log does, so both widths of tick share it.
-            fields = ("ticks", "starts", "ends", "leads", "step")
-            wide: dict[str, Any] = {name: getattr(events, name).astype(np.int64) for name in fields}
-            events = dataclasses.replace(events, **wide, wide=True)
-        events = events.padded(room, bucket(events.ends.size, 2048, base=8))
+            events = events.trimmed().retyped(np.int64)
+        events = events.padded(room, bucket(events.ends.size, 2048, 8), bucket(gaps, 64, 32))
     codes = namespace(events).where(events.codes < count, events.codes, width).astype(np.int32)
-    plain: dict[str, Any] = {"sequences": (), "notes": (), "dated": False, "zoned": False}
-    return dataclasses.replace(events, codes=codes, labels=tuple(range(width)), **plain)
+    bare: dict[str, Any] = {"sequences": (), "notes": (), "dated": False, "zoned": False}
+    bare |= {"zone": None, "gaps_inferred": False}
+    return dataclasses.replace(events, codes=codes, labels=tuple(range(width)), **bare)
 
 
-index_log = jax.jit(Timeline.of)
+def _room_for(events: int) -> int:
+    return bucket(events, _SMALL, base=4 if events <= 2**19 else 2)
+
+
+_index = jax.jit(Timeline.of)
 _situations = jax.jit(Situations.of, static_argnums=2)
+_following = jax.jit(Situations.following)
+
+
+def indexed(events: Events, plain: Events, sources: Sources | None) -> Timeline:
+    """The index of a log, given also as `standardised` leaves it, and of its other streams."""
+    if sources is None:
+        return _index(plain)
+    _require_concrete(events, sources, "a topology, marks or durations")
+    events, labels, width = events.trimmed(), len(events.labels), len(plain.labels)
+    ticks, parents, _ = sources.streams(events)
+    ticks = np.concatenate([events.ticks, events.ticks, ticks]).astype(plain.ticks.dtype)
+    codes = np.concatenate([events.codes, np.full_like(events.codes, width), parents - 1])
+    order = np.argsort(ticks, kind="stable")
+    merged = dataclasses.replace(
+        plain, ticks=ticks[order], codes=codes[order], labels=tuple(range(width + 1))
+    )
+    merged = merged.padded(2 * _room_for(-(-ticks.size // 2)), plain.ends.size)
+    origins = np.arange(width + 1, dtype=np.int32)
+    origins[: sources.thresholds.size + labels] %= labels
+    spans = plain.to_ticks(np.append(np.zeros(labels), sources.usual_spans))
+    return _index(plain, Streams(merged, origins, pad(spans, width + 1, 0)))
+
+
+def _require_concrete(events: Events, part: Any, what: str) -> None:
+    if is_traced(events, part):
+        raise InputError(
+            f"a model that reads {what} works only on events outside jit and vmap, and with its "
+            "structure held fixed"
+        )
 
 
 def with_situations(
-    timeline: Timeline, plain: Events, bins: Bins | None, reads_order: bool
+    timeline: Timeline, events: Events, plain: Events, bins: Bins | None, reads_order: bool
 ) -> Timeline:
-    """The index of a standardised log, with what a context reads."""
+    """The index of a log, given also as `standardised` leaves it, with what a context reads."""
     if bins is None:
         return timeline._replace(situations=None)
     kinds = pad(bins.kinds, len(plain.labels) + 1, bins.kinds[-1])
-    situations = _situations(dataclasses.replace(bins, kinds=kinds), plain, reads_order)
+    others = dataclasses.replace(bins, kinds=kinds, covariates=None)
+    situations = _situations(others, plain, reads_order)
+    if bins.covariates is not None:
+        _require_concrete(events, bins.covariates, "covariates")
+        situations = _following(situations, bins.covariates.schedule(events))
     return timeline._replace(situations=situations)
 
 
 def lay_out(
-    windows: Windows, response: Any, context: Context | None, events: Events, index: Timeline | None
+    structure: Any, response: Any, events: Events, index: Timeline | None
 ) -> tuple[Timeline, Rule]:
     """A log with a model's labels, indexed unless `index` has it, and every label's rule on it."""
-    labels, plain = len(events.labels), standardised(events)
+    windows, context, sources = structure.windows, structure.context, structure.sources
+    labels, plain = len(events.labels), standardised(events, sources)
     bins = context.bins if context is not None and context.values.size else None
     reads_order = context is not None and context.reads_order
-    timeline = with_situations(index or index_log(plain), plain, bins, reads_order)
+    timeline = with_situations(
+        index or indexed(events, plain, sources), events, plain, bins, reads_order
+    )
     factors = Factors.none(labels, events.ends.size) if context is None else context.on(events)
     factors = factors._replace(levels=pad(factors.levels, plain.ends.size, 0))
     parents = namespace(windows).where(
-        windows.parents == labels, timeline.any_label, windows.parents
+        windows.parents == labels, timeline.any_label, windows.parents - (windows.parents > labels)
     )
     windows = Windows(parents, plain.to_ticks(windows.lo), plain.to_ticks(windows.hi))
     real = np.dtype(jax.dtypes.canonicalize_dtype(float))

@@ -12,7 +12,6 @@ from jgem._pytree import Array
 from jgem._rates.layout import Rule
 from jgem._windows.timeline import Timeline
 from jgem._windows.walk import LANES, Pieces, Walk, advance, begin, cursors_at, fold_pieces
-from jgem._windows.windows import UNUSED
 
 _STEPS_A_CALL = 128  # of a walk whose pieces go to the host
 
@@ -76,8 +75,7 @@ def rates_at(
     situations = None
     if timeline.situations is not None:
         situations, _ = timeline.situations.after(rule.factors.needs, now, sequences)
-    counts = (near - far) * (rule.windows.parents != UNUSED)[:, None]
-    return rule.rates(counts, situations, sequences)
+    return rule.rates(timeline.held(rule.windows.parents, near, far), situations, sequences)
 
 
 def rate_path(timeline: Timeline, rule: Rule) -> RatePath:

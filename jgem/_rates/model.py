@@ -9,17 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
+from jgem._context.responses import CovariateResponse, covariate_response
 from jgem._context.sequences import stage_anchors
 from jgem._context.situations import Dial
 from jgem._context.tables import Context, Factors
 from jgem._context.variables import Bins
-from jgem._events.events import Events, Label
+from jgem._events.events import Events, Label, find_label
 from jgem._host import bucket, full_precision, is_traced, namespace, pad
 from jgem._model import Edge, Link, RatePath, Role, links_among
 from jgem._pytree import Array
 from jgem._rates import likelihood
 from jgem._rates.layout import Rule, each_label, lay_out
-from jgem._rates.report import ContextTerm, table_terms, window_terms
+from jgem._rates.report import ANY_LABEL, ContextTerm, table_terms, window_terms
 from jgem._windows.simulate import Moment, simulate_windows
 from jgem._windows.timeline import Timeline
 
@@ -53,6 +54,20 @@ class WindowModel:
     def memory(self) -> float:
         """The lag beyond which an event acts on no rate, except as one of the latest."""
         return float(np.max(self.structure.windows.hi, initial=0))
+
+    def parent_of(self, parent: int) -> tuple[Any, str | None]:
+        """A window's parent as a label, or None for any label, and its source in words."""
+        if parent <= len(self.labels):
+            return (*self.labels, ANY_LABEL)[parent], None
+        label, source = self.structure.sources.describe(parent)
+        return self.labels[label], source
+
+    def covariate_response(
+        self, label: Label, name: str, other: str | None = None
+    ) -> CovariateResponse:
+        """How a label's rate depends on a covariate, or on two together."""
+        names = (name,) if other is None else (name, other)
+        return covariate_response(self.context, find_label(self.labels, label), names)
 
     def edges(self) -> list[Edge]:
         """The edges, in no order."""
@@ -131,9 +146,7 @@ class WindowModel:
 
     def laid_out(self, events: Events, index: Timeline | None = None) -> tuple[Timeline, Rule]:
         """The log's index, and each label's rule on it."""
-        timeline, rules = lay_out(
-            self.structure.windows, self.response, self.context, events, index
-        )
+        timeline, rules = lay_out(self.structure, self.response, events, index)
         return timeline, jax.tree.map(jnp.asarray, rules) if is_traced(timeline, rules) else rules
 
 

@@ -7,9 +7,10 @@ from statistics import NormalDist
 
 import numpy as np
 
+from jgem._context.covariates import COARSE, FINE
 from jgem._context.tables import Context
 from jgem._context.variables import DAY, Bins, Variable
-from jgem._display import counted, lag, printable, window
+from jgem._display import counted, lag, number, printable, window
 from jgem._events.events import Label
 from jgem._model import CONFIDENCE, QUANTILE, Edge, Role
 from jgem._windows.windows import UNUSED
@@ -29,6 +30,7 @@ _KINDS = {
     Variable.PACE: "pace",
     Variable.USUAL: "pace",
     Variable.REPEATS: "recent mix",
+    Variable.COVARIATE: "covariate",
 }
 _LAGS = {
     Variable.AGE: "the time since the last event",
@@ -47,8 +49,8 @@ class ContextTerm:
     Attributes:
         label: The label whose rate it moves.
         kind: "time of day", "day of week", "time since the start", "sequence level", "overall
-            activity", "own past", "recent mix", "last label", "time since any event", "pace" or
-            "outside input".
+            activity", "own past", "recent mix", "last label", "time since any event", "pace",
+            "covariate" or "outside input".
         detail: When the term applies, in words. For a table, when it is highest.
         effect: Its log rate ratio: for a table, between its highest and its lowest cell; for
             sequence levels, their standard deviation.
@@ -79,6 +81,7 @@ def window_terms(inputs: list[Edge], others: list[Edge], dated: bool) -> Iterato
             kinds = {ANY_LABEL: "overall activity", edge.child: "own past"}
             kind = given or kinds.get(edge.parent, "recent mix")
             parent = "any event" if edge.parent is ANY_LABEL else edge.parent
+            parent = f"{parent} ({edge.source})" if edge.source else parent
             for lags, effect in zip(edge.windows, edge.effects, strict=True):
                 yield ContextTerm(edge.child, kind, f"{parent} in {window(*lags, dated)}", effect)
 
@@ -99,7 +102,10 @@ def table_terms(
         peak = map(int, np.unravel_index(table.argmax(), table.shape))
         highest = zip(variables[at], peak, strict=True)
         parts = (_describe(context.bins, labels, dated, *one) for one in highest if one[0])
-        kind, detail = _KINDS[variables[at][0]], "highest when " + " and ".join(parts)
+        kind, detail = (
+            _KINDS[min(variables[at][0], Variable.COVARIATE)],
+            "highest when " + " and ".join(parts),
+        )
         yield ContextTerm(labels[at[0]], kind, detail, float(np.ptp(table)))
     if context.levels is not None:
         detail = f"a level for each of {counted(len(context.sequences), 'sequence')}"
@@ -111,6 +117,14 @@ def table_terms(
 def _describe(bins: Bins, labels: tuple[Label, ...], dated: bool, variable: int, value: int) -> str:
     def about(ends: np.ndarray) -> str:
         return f"about {lag(float(ends[min(value, ends.size - 1)]), dated)}" if ends.size else "any"
+
+    if bins.covariates is not None and variable >= Variable.COVARIATE:
+        at, is_coarse = divmod(variable - Variable.COVARIATE, 2)
+        name, categories = bins.covariates.names[at], bins.covariates.categories[at]
+        if categories:
+            return f"{name} is {categories[min(value, len(categories) - 1)]}"
+        fine = (2 * value + 1) * FINE // COARSE // 2 if is_coarse else value
+        return f"{name} is about {number(bins.covariates.ends[at, min(fine, FINE - 2)])}"
 
     match variable:
         case Variable.LAST | Variable.BEFORE:

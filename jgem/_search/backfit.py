@@ -8,15 +8,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Bool, Float
 
-from jgem._context.shrinkage import CELLS, LAYOUT, shrink
+from jgem._context.offer import CELLS, Offer
+from jgem._context.shrinkage import shrink
 from jgem._pytree import Array
 from jgem._search.sample import Sample
 from jgem._windows.locate import add_at, take
 from jgem._windows.loop import get, put
 
 T = TypeVar("T")
-
-LEVELS = len(LAYOUT.strides)  # the sequences' levels are one more table, after the layout's
 
 
 class Tables(NamedTuple):
@@ -27,19 +26,19 @@ class Tables(NamedTuple):
     level: Float[Array, ""]  # added everywhere, so that a change of table keeps the mean rate
 
     @staticmethod
-    def empty(sequences: int) -> "Tables":
+    def empty(offer: Offer, sequences: int) -> "Tables":
         """No context, with room for the levels of so many sequences."""
-        values = jnp.zeros((LEVELS + 1, max(CELLS, sequences)), jnp.float32)
+        values = jnp.zeros((offer.size + 1, max(CELLS, sequences)), jnp.float32)
         return Tables(values, values[:, 0], jnp.float32(0))
 
 
 def _cells(sample: Sample, chunk: Array, table: Array) -> Array:
-    situations = get(sample.situations, chunk)
+    situations, offer = get(sample.situations, chunk), sample.offer
     first, second = (
-        get(situations, variable) for variable in take(jnp.asarray(LAYOUT.variables), table)
+        get(situations, variable) for variable in take(jnp.asarray(offer.variables), table)
     )
-    cells = first * take(jnp.asarray(LAYOUT.strides), table) + second
-    return jnp.where(table == LEVELS, get(sample.sequences, chunk), cells)
+    cells = first * take(jnp.asarray(offer.strides), table) + second
+    return jnp.where(table == offer.size, get(sample.sequences, chunk), cells)
 
 
 def _each(chosen: Bool[Array, "table"], step: Callable[[Array, T], T], initial: T) -> T:
@@ -70,7 +69,7 @@ def backfit(
     sample: Sample, tables: Tables, offered: Bool[Array, "table"], price: Array
 ) -> tuple[Sample, Tables]:
     """Estimate each offered table anew, given the windows and the other tables."""
-    cells = tables.values.shape[1]
+    cells, offer = tables.values.shape[1], sample.offer
     own_groups = jnp.arange(cells, dtype=jnp.int32)
 
     def refit(table: Array, carry: tuple[Array, Tables]) -> tuple[Array, Tables]:
@@ -87,9 +86,10 @@ def backfit(
 
         expected, observed = sample.fold(tally, jnp.zeros(2 * cells, jnp.float32)).reshape(2, -1)
         old = tables.values[table]
-        groups = jnp.pad(take(jnp.asarray(LAYOUT.groups), table), ((0, 0), (0, cells - CELLS)))
+        groups = jnp.pad(take(jnp.asarray(offer.groups), table), ((0, 0), (0, cells - CELLS)))
         # Sequences have no coarser groups: all lie in one, until the finest resolution.
-        groups = jnp.where(table == LEVELS, jnp.zeros_like(groups).at[-1].set(own_groups), groups)
+        ungrouped = jnp.zeros_like(groups).at[-1].set(own_groups)
+        groups = jnp.where(table == offer.size, ungrouped, groups)
         new, penalty = shrink(observed, expected * jnp.exp(-old), groups, price)
         shift = jnp.log((expected.sum() + 1e-9) / ((expected * jnp.exp(new - old)).sum() + 1e-9))
 

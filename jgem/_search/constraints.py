@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from jgem._errors import InputError
 from jgem._events.events import Label, find_label
@@ -29,3 +29,15 @@ def edge_masks(
     for child, parent in np.argwhere(needed & ~allowed):
         raise InputError(f"{labels[parent]!r} -> {labels[child]!r} is both required and forbidden")
     return allowed, needed
+
+
+def without_cycles(
+    edges: Bool[np.ndarray, "child parent"], ranks: Float[np.ndarray, "child parent"]
+) -> Bool[np.ndarray, "child parent"]:
+    """Take the edges from the lowest rank up, and leave out each that would close a cycle."""
+    kept, reaches = np.zeros_like(edges), np.eye(len(edges), dtype=bool)
+    for child, parent in np.argwhere(edges)[np.argsort(ranks[edges], kind="stable")]:
+        if not reaches[child, parent]:
+            kept[child, parent] = True
+            reaches[reaches[:, parent]] |= reaches[child]
+    return kept

@@ -10,10 +10,10 @@ from jax import lax
 from jaxtyping import Bool, Float
 
 from jgem._context.binning import KINDS, LAG_BINS
-from jgem._context.shrinkage import CELLS, CLOCK_TABLES, LAYOUT
+from jgem._context.offer import CELLS
 from jgem._context.variables import Variable
 from jgem._pytree import Array
-from jgem._search.backfit import LEVELS, Tables, backfit, with_context
+from jgem._search.backfit import Tables, backfit, with_context
 from jgem._search.onset import Onsets, measure_onsets
 from jgem._search.prices import Prices, Task
 from jgem._search.sample import CHUNK, Sample, count_cases, draw
@@ -27,7 +27,6 @@ from jgem._windows.loop import get
 
 _ORDER_SWEEPS = 8
 _ORDER_CONTROLS = 4  # times the search's, for the order's tables have many more cells
-_LAST_TABLE = LAYOUT.variables.tolist().index([Variable.LAST, Variable.NONE])
 
 
 class Outcome(NamedTuple):
@@ -54,9 +53,7 @@ def search_label(
     events = jnp.minimum(count_cases(survey, task.child), state.sample.case_chunks * CHUNK)
     gain = _order_gain(survey, state.sample, jnp.float32(settings.context_price))
     follows = task.context & (gain > settings.order * events)
-    onsets, sample = measure_onsets(
-        scorer, survey, task, state.fitted, state.sample, jnp.float32(settings.slack)
-    )
+    onsets, sample = measure_onsets(scorer, survey, task, state.fitted, state.sample, settings)
     prices = Prices.of(survey, task, settings)
     return Outcome(state.fitted, state.tables, onsets, prices, follows, state.crowded), sample
 
@@ -98,9 +95,10 @@ def fit_order(
     cuts, sample = draw(
         survey, task.child, outcome.fitted.cuts, sample, controls, count_cases(survey, task.child)
     )
-    numbers, shared, tables = jnp.arange(LEVELS + 1), shared_causes(survey), outcome.tables
+    shared, tables = shared_causes(survey), outcome.tables
+    is_levels = np.arange(shared.size) == survey.offer.size
     tables = tables._replace(
-        penalties=tables.penalties.at[LEVELS].set(0), values=tables.values.at[LEVELS].set(0)
+        penalties=tables.penalties.at[-1].set(0), values=tables.values.at[-1].set(0)
     )
 
     def sweep(turn: Array, carry: tuple) -> tuple:
@@ -110,8 +108,8 @@ def fit_order(
         fitted = lax.cond(
             sweeps, lambda: scorer.fit(fitted, sample, jnp.float32(-jnp.inf)), lambda: fitted
         )
-        offered = (numbers < LEVELS) & (shared | (numbers >= CLOCK_TABLES))
-        offered = jnp.where(sweeps, offered, shared & (numbers == LEVELS))
+        offered = ~is_levels & (shared | np.append(survey.offer.reads_order, False))
+        offered = jnp.where(sweeps, offered, shared & is_levels)
         sample = with_drive(scorer, fitted, sample)
         return fitted, *backfit(sample, tables, offered, jnp.float32(settings.order_price))
 
@@ -128,7 +126,8 @@ def _with_opening(
 
     A simulation must begin somehow: after a mean gap, and with a label that begins sequences.
     """
-    timeline, sequences = survey.timeline, survey.timeline.sequences
+    timeline, sequences, offer = survey.timeline, survey.timeline.sequences, survey.offer
+    of_last = offer.variables.tolist().index([Variable.LAST, Variable.NONE])
     real = jnp.arange(survey.marks.size) < sequences.size
     opens = timeline.index.slots(
         survey.marks.clip(0, timeline.last), task.child
@@ -139,12 +138,12 @@ def _with_opening(
     situation = timeline.situations.after(needs, sequences.floors[:1], jnp.zeros(1, jnp.int32))[0][
         :, 0
     ]
-    cells = situation[LAYOUT.variables[:, 0]] * LAYOUT.strides + situation[LAYOUT.variables[:, 1]]
-    present = tables.values[np.arange(LEVELS), cells % CELLS].sum() + tables.level
+    cells = situation[offer.variables[:, 0]] * offer.strides + situation[offer.variables[:, 1]]
+    present = tables.values[np.arange(offer.size), cells % CELLS].sum() + tables.level
     present += scorer.link(fitted.parameters, jnp.zeros((2, 1), jnp.float32))[0]
     unseen = ~((survey.marks > sequences.starts) & real).any()
     change = jnp.where(unseen, jnp.log(share * events / jnp.maximum(own, 1)) - present, 0)
     return tables._replace(
-        values=tables.values.at[_LAST_TABLE, KINDS - 1].add(change.astype(jnp.float32)),
-        penalties=tables.penalties.at[_LAST_TABLE].max(jnp.float32(1e-6) * unseen),
+        values=tables.values.at[of_last, KINDS - 1].add(change.astype(jnp.float32)),
+        penalties=tables.penalties.at[of_last].max(jnp.float32(1e-6) * unseen),
     )

@@ -12,7 +12,7 @@ from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._events.times import as_duration
 from jgem._host import is_traced
-from jgem._search.constraints import Pairs, edge_masks
+from jgem._search.constraints import Pairs, edge_masks, without_cycles
 from jgem._search.settings import Settings
 
 
@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     forbidden: Pairs
     required: Pairs
     self_loops: bool
+    acyclic: bool
     inputs: Iterable[Label]
     context: bool
     max_windows: int | None
@@ -43,6 +44,7 @@ class Request(NamedTuple):
     max_windows: int | None
     settings: Settings
     progress: bool
+    acyclic: bool
 
 
 def check_options(events: Events, options: Options) -> Request:
@@ -66,6 +68,12 @@ def check_options(events: Events, options: Options) -> Request:
     for child, _ in np.argwhere(required & ~allowed):
         raise InputError(f"{labels[child]!r} is an input, so no edge into it can be required")
 
+    acyclic = options.get("acyclic", False)
+    if acyclic and is_traced(events, fdr):
+        raise InputError("acyclic=True works only outside jit and vmap")
+    if acyclic and (without_cycles(required, required) != required).any():
+        raise InputError("the required edges form a cycle, which acyclic=True rules out")
+
     if most is None and is_traced(events):
         raise InputError("under jit or vmap, learn needs max_windows= to fix its shapes")
     if most is not None and (
@@ -74,4 +82,5 @@ def check_options(events: Events, options: Options) -> Request:
         raise InputError(f"max_windows={most!r} leaves no room for a label's edges")
     context, settings = options.get("context", True), options.get("settings", Settings())
     progress = options.get("progress", True)
-    return Request(fdr, horizon, allowed, required, is_input, context, most, settings, progress)
+    masks = allowed, required, is_input
+    return Request(fdr, horizon, *masks, context, most, settings, progress, acyclic)

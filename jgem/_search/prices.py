@@ -20,6 +20,7 @@ class Task(NamedTuple):
         allowed: Which parents it may have. The last stands for any label.
         required: Which it must have.
         labels: How many labels the log has.
+        parents: How many parents there are to choose from, with those from other sources.
         context: Whether it may have context tables.
         room: The most windows that it may have.
     """
@@ -28,6 +29,7 @@ class Task(NamedTuple):
     allowed: Bool[Array, "parent"]
     required: Bool[Array, "parent"]
     labels: Int[Array, ""]
+    parents: Int[Array, ""]
     context: Bool[Array, ""]
     room: Int[Array, ""]
 
@@ -43,7 +45,7 @@ class Prices(NamedTuple):
         """The prices that `Settings` describes."""
         weight = jnp.maximum(jnp.log(count_cases(survey, task.child) + 1.0) / 2, 3)
         window = settings.window_price * (weight + jnp.log(survey.octaves))
-        parent = settings.parent_price * jnp.log(task.labels)
+        parent = settings.parent_price * jnp.log(task.parents)
         return Prices(window.astype(jnp.float32), parent.astype(jnp.float32))
 
     def total(self, cuts: Cuts) -> Float[Array, ""]:

@@ -12,6 +12,7 @@ from jgem._search.prices import Prices, Task
 from jgem._search.sample import Sample, log_likelihood
 from jgem._search.scorer import Fitted, Scorer
 from jgem._search.screen import Candidates
+from jgem._search.settings import Settings
 from jgem._search.survey import Survey
 from jgem._windows.locate import add_at, take
 from jgem._windows.loop import get, put
@@ -82,7 +83,8 @@ def move_ends(
         gains = jnp.cumsum(gains.reshape(2, _NOTCHES), axis=1)
         side, notch = jnp.divmod(jnp.argmax(gains), _NOTCHES)
         shift = survey.on_clock(notches[notch] * reach[side]) * (2 * side - 1)
-        gain = jnp.where((gains.max() > _LEAST_GAIN) & (shift != 0), gains.max(), 0)
+        moves = (gains.max() > _LEAST_GAIN) & (shift != 0) & (timeline.spans[parent] == 0)
+        gain = jnp.where(moves, gains.max(), 0)
         return put(found[0], slot, lag + shift * (gain > 0)), put(found[1], slot, gain)
 
     return lax.fori_loop(jnp.int32(0), cuts.size, move, (cuts.lags, 0 * cuts.weights))
@@ -96,7 +98,7 @@ def add_windows(
     candidates: Candidates,
     surcharges: tuple[Array, Array],
     moves: Float[Array, "window"],
-    dominance: Array,
+    settings: Settings,
     step: Array,
 ) -> tuple[Cuts, Bool[Array, ""]]:
     """The windows with the best candidates added, and whether one found no room.
@@ -109,7 +111,7 @@ def add_windows(
         candidates: What the screen found.
         surcharges: What any new cut must gain besides its price, and one of a known parent.
         moves: What moving each cut has just gained, which the screen has seen too.
-        dominance: `Settings.activity`.
+        settings: The search's knobs.
         step: The number of this step.
     """
     parents = task.allowed.size
@@ -123,15 +125,22 @@ def add_windows(
             lags > 0
         )[None]
 
-    new_lo, new_hi = is_new(candidates.lo), is_new(candidates.hi)
+    # A lasting parent has one window, which is named after its events' usual length.
+    spans = survey.timeline.spans[:, None, None]
+    new_lo = is_new(candidates.lo) & (spans == 0)
+    new_hi = is_new(candidates.hi) & (
+        (spans == 0) | ~known[:, None, None] & (candidates.lo == 0)[None]
+    )
     sizes = new_lo.astype(jnp.int32) + new_hi
     entry = jnp.where(known, surcharges[1] + 2 * (owns * moves[None]).sum(axis=1), prices.parent)
     surplus = candidates.gains - sizes * (prices.window + surcharges[0]) - entry[:, None, None]
     surplus = jnp.where((sizes > 0) & task.allowed[:, None, None], surplus, -jnp.inf)
     surplus = surplus.reshape(parents, -1)
-    # Overall activity would stand in for a few true parents, so it must far outdo each of them.
     singly = jnp.maximum(surplus[:-1].max(), prices.window)
-    surplus = surplus.at[-1].set(jnp.where(surplus[-1] > dominance * singly, surplus[-1], -jnp.inf))
+    shared = _share_alike(survey, task, candidates).ravel() >= settings.majority
+    surplus = surplus.at[-1].set(
+        jnp.where(shared & (surplus[-1] > settings.activity * singly), surplus[-1], -jnp.inf)
+    )
     owed = task.required & ~known
     best, chosen = lax.top_k(jnp.where(owed, jnp.inf, surplus.max(axis=1)), min(_AT_ONCE, parents))
     places = surplus.argmax(axis=1)[chosen]
@@ -144,7 +153,10 @@ def add_windows(
         task.room, cuts.parents.size
     )
     taken = wanted & fits
-    lo, hi = of_chosen(candidates.lo[None]), of_chosen(candidates.hi[None])
+    lo, hi = (
+        of_chosen(candidates.lo[None]),
+        of_chosen(jnp.where(spans > 0, spans, candidates.hi[None])),
+    )
     added = jnp.concatenate([of_chosen(new_lo) & taken, of_chosen(new_hi) & taken])
     new = jnp.where(added, jnp.tile(chosen, 2), UNUSED), jnp.concatenate([lo, hi])
     cuts = _with_cuts(cuts, *new, jnp.tile(of_chosen(candidates.gains), 2), step)
@@ -153,6 +165,14 @@ def add_windows(
     weights = cuts.weights + (inside * (of_chosen(candidates.effects) * taken)[None]).sum(axis=1)
     counting = cuts.counting | (cuts.fresh & (cuts.parents == survey.timeline.any_label))
     return cuts._replace(weights=weights, counting=counting), (wanted & ~fits).any()
+
+
+def _share_alike(survey: Survey, task: Task, candidates: Candidates) -> Float[Array, "span rung"]:
+    """The share of events whose label shows, by itself, the effect that overall activity has."""
+    sizes = survey.timeline.index.sizes.astype(jnp.float32)
+    shares = jnp.where(jnp.arange(sizes.size) < task.labels, sizes / sizes[-1], 0)
+    alike = (candidates.gains > _LEAST_GAIN) & (candidates.effects * candidates.effects[-1:] > 0)
+    return (shares[:, None, None] * alike).sum(axis=0)
 
 
 def _with_cuts(

@@ -10,18 +10,19 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._context.binning import label_sizes
+from jgem._context.offer import CELLS, Offer
 from jgem._context.sequences import longest_silences
-from jgem._context.shrinkage import CELLS, LAYOUT
 from jgem._context.tables import Context
 from jgem._context.variables import Bins
 from jgem._errors import InputError
-from jgem._events.events import Events, as_events, require_events
+from jgem._events.events import Events, as_events, refuse_extras, require_events
+from jgem._events.sources import Sources
 from jgem._host import compiling_once, is_traced, namespace, on_all_cores, pad
 from jgem._model import Role
 from jgem._progress import track
 from jgem._pytree import Array
 from jgem._rates.layout import standardised, with_situations
-from jgem._search.backfit import LEVELS, Tables
+from jgem._search.backfit import Tables
 from jgem._search.label import Outcome, fit_order, search_label
 from jgem._search.options import Options, Request, check_options
 from jgem._search.prices import Task
@@ -44,6 +45,7 @@ class Found(NamedTuple):
         survey: The indexed log.
         outcomes: Each label's own.
         windows: Their windows, in the user's unit. The parent `len(labels)` is any label.
+        sources: The streams that the parents after it stand for, if there are any.
         context: The context, if any.
         penalty: The prices of each label's windows and context.
         status: A `Status` code.
@@ -53,6 +55,7 @@ class Found(NamedTuple):
     survey: Survey
     outcomes: Outcome
     windows: Windows
+    sources: Sources | None
     context: Context | None
     penalty: Float[Array, "label"]
     status: Int[Array, ""]
@@ -69,27 +72,36 @@ class Found(NamedTuple):
         scores, excesses, tries = (field[:, :slots] for field in self.outcomes.onsets)
         price = (self.hurdles**2 / 2)[:, None]
         by_window = p_values(scores, tries, evidence, price, xp.asarray(self.survey.octaves))
-        is_label = (parents != UNUSED) & (parents < labels)
-        children, columns = np.arange(labels)[:, None], xp.where(is_label, parents, labels)
+        is_label = (parents != UNUSED) & (parents != labels)
+        children = np.arange(labels)[:, None]
+        columns = xp.where(is_label, (parents - (parents > labels)) % labels, labels)
+        # A pair has as many chances as it has sources with windows (Bonferroni's correction).
+        opens = (self.windows.lo == 0) & is_label
+        by_window *= ((columns[..., None] == columns[:, None]) & opens[:, None]).sum(axis=-1)
+        by_window = xp.where(is_label, xp.minimum(by_window, 1), 1)
         if xp is np:
-            (by_pair := np.ones((labels, labels + 1)))[children, columns] = by_window
+            np.minimum.at(by_pair := np.ones((labels, labels + 1)), (children, columns), by_window)
         else:
-            by_pair = xp.ones((labels, labels + 1)).at[children, columns].set(by_window)
+            by_pair = xp.ones((labels, labels + 1)).at[children, columns].min(by_window)
         masks = request.allowed, request.required, request.is_input
-        roles = pad(
-            pair_roles(by_pair[:, :labels], *masks, request.fdr), labels + 1, int(Role.CONTEXT)
-        )
+        roles = pair_roles(by_pair[:, :labels], *masks, request.fdr, request.acyclic)
+        roles = pad(roles, labels + 1, int(Role.CONTEXT))
         roles = roles[children, columns]
+        # Of an edge's sources, the surest is reported, and any other that is sure by itself.
+        unsure = by_window > xp.maximum(by_pair[children, columns], request.fdr)
+        roles = xp.where((roles == Role.EDGE) & unsure, int(Role.CONTEXT), roles)
         # A window that only corrects other windows is no sign that two labels go together.
         roles = xp.where((roles == Role.LINK) & (excesses < _TOGETHER), int(Role.CONTEXT), roles)
-        return roles.astype(np.int8), xp.where(is_label, by_window, 1)
+        return roles.astype(np.int8), by_window
 
 
 def checked(events: Events, options: Options) -> tuple[Events, Request]:
     """A log that can be learned from, and the options. Call it inside `traceable`."""
     events = as_events(require_events(events))
     request = check_options(events, options)
-    if not is_traced(events):
+    if is_traced(events):
+        events = refuse_extras(events, "learn under jit or vmap")
+    else:
         raise_unless_ok(events.status)
         if not len(events) or events.duration <= 0:
             raise InputError("there is nothing to learn from: no events, or no observed time")
@@ -108,16 +120,19 @@ def search(
         sizes: The slots for windows to try in turn, for a label that runs out of them.
         activity: Whether the model can have a window on any label.
     """
-    plain, labels, settings = standardised(events), len(events.labels), request.settings
-    survey, bins = survey_log(events, plain, request.horizon)
+    sources, labels, settings = Sources.of(events), len(events.labels), request.settings
+    plain, copies = standardised(events, sources), 1 + len(sources.names if sources else ())
+    survey, bins = survey_log(events, plain, sources, request.horizon)
     has_activity = activity and request.context and labels >= _LEAST_FOR_ACTIVITY
-    allowed, required = (pad(mask, len(plain.labels) + 1, False) for mask in request[2:4])
+    masks = np.tile(request.allowed, copies), request.required
+    allowed, required = (pad(mask, len(plain.labels) + 1, False) for mask in masks)
     allowed[:, -1] = has_activity & ~request.is_input
     tasks = Task(
         np.arange(labels, dtype=np.int32),
         allowed,
         required,
         np.full(labels, labels, np.int32),
+        np.full(labels, labels * copies, np.int32),
         np.full(labels, request.context),
         np.full(labels, request.max_windows or sizes[-1], np.int32),
     )
@@ -139,7 +154,8 @@ def search(
             break
 
     if request.context and (traced or outcomes.follows_order.any()):
-        ordered = survey._replace(timeline=with_situations(survey.timeline, plain, bins, True))
+        timeline = with_situations(survey.timeline, events, plain, bins, reads_order=True)
+        ordered = survey._replace(timeline=timeline)
 
         def follow(own: tuple[Task, Outcome], sample: Sample) -> tuple[Outcome, Sample]:
             task, outcome = own
@@ -152,7 +168,7 @@ def search(
             return fit() if outcome.follows_order else (outcome, sample)
 
         outcomes = for_labels(follow, weights, (tasks, outcomes), slots, "Fitting the order")
-    return _gather(events, request, survey, bins, outcomes)
+    return _gather(events, request, survey, bins, sources, outcomes)
 
 
 def _each(
@@ -184,7 +200,12 @@ def _each(
 
 
 def _gather(
-    events: Events, request: Request, survey: Survey, bins: Bins, outcomes: Outcome
+    events: Events,
+    request: Request,
+    survey: Survey,
+    bins: Bins,
+    sources: Sources | None,
+    outcomes: Outcome,
 ) -> Found:
     xp, labels, cuts = namespace(outcomes), len(events.labels), outcomes.fitted.cuts
     if xp is np:
@@ -198,11 +219,14 @@ def _gather(
     prices = outcomes.prices.window * cuts.used.sum(axis=1)
     prices += outcomes.prices.parent * (cuts.used & opens).sum(axis=1)
     status = xp.where(outcomes.crowded.any(), int(Status.MAX_WINDOWS), int(Status.OK))
+    is_any = cuts.parents == survey.timeline.any_label
+    parents = xp.where(is_any, labels, cuts.parents + (cuts.parents >= labels)).astype(np.int32)
     return Found(
         request,
         survey,
         outcomes,
-        Windows(xp.minimum(cuts.parents, labels), lo, hi),
+        Windows(parents, lo, hi),
+        sources and sources.keeping(parents),
         _context(events, bins, outcomes.tables) if request.context else None,
         prices + outcomes.tables.penalties.sum(axis=1),
         xp.where(events.status != 0, events.status, status).astype(np.int32)[()],
@@ -211,20 +235,20 @@ def _gather(
 
 def _context(events: Events, bins: Bins, tables: Tables) -> Context | None:
     """The tables, with each label's used ones first."""
-    xp, sequences = namespace(tables), events.ends.size
-    used: Bool[Array, "label table"] = tables.penalties[:, :LEVELS] > 0
+    xp, sequences, offer = namespace(tables), events.ends.size, Offer.of(bins)
+    used: Bool[Array, "label table"] = tables.penalties[:, :-1] > 0
     order = xp.argsort(~used, axis=1, stable=True)
     used = xp.take_along_axis(used, order, axis=1)
     if xp is np:
         order, used = (field[:, : used.sum(axis=1).max()] for field in (order, used))
-    has_levels = sequences > 1 and (xp is not np or tables.penalties[:, LEVELS].any())
+    has_levels = sequences > 1 and (xp is not np or tables.penalties[:, -1].any())
     context = Context(
         bins,
-        xp.asarray(LAYOUT.variables)[order] * used[..., None],
-        xp.asarray(LAYOUT.strides)[order] * used,
-        xp.take_along_axis(tables.values[:, :LEVELS, :CELLS], order[..., None], axis=1),
+        xp.asarray(offer.variables)[order] * used[..., None],
+        xp.asarray(offer.strides)[order] * used,
+        xp.take_along_axis(tables.values[:, :-1, :CELLS], order[..., None], axis=1),
         *(
-            (tables.values[:, LEVELS, :sequences], longest_silences(events), events.sequence_names)
+            (tables.values[:, -1, :sequences], longest_silences(events), events.sequence_names)
             if has_levels
             else ()
         ),

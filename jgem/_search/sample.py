@@ -17,6 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int, UInt8
 
+from jgem._context.offer import Offer
 from jgem._context.variables import Variable
 from jgem._pytree import Array
 from jgem._search.cuts import Cuts
@@ -51,6 +52,7 @@ class Sample(NamedTuple):
         drive: The log factor that the scorer makes of them.
         case_chunks: How many chunks hold cases.
         chunks: How many are in use.
+        offer: The tables that read the situations.
     """
 
     ticks: Int[Array, "chunk point"]
@@ -64,6 +66,7 @@ class Sample(NamedTuple):
     drive: Float[Array, "chunk point"]
     case_chunks: Int[Array, ""]
     chunks: Int[Array, ""]
+    offer: Offer
 
     @staticmethod
     @functools.partial(jax.jit, static_argnums=(1, 2))
@@ -76,8 +79,8 @@ class Sample(NamedTuple):
         rows, real, none = survey.scales.size + slots, jnp.float32, jnp.int32(0)
         return Sample(
             *(zeros(survey.cases.dtype), zeros(jnp.int32), zeros(jnp.int32, rows)),
-            *(zeros(jnp.uint8, len(Variable)), zeros(real), jnp.zeros(rows, real)),
-            *(zeros(real), zeros(real, 2), zeros(real), none, none),
+            *(zeros(jnp.uint8, survey.offer.rows), zeros(real), jnp.zeros(rows, real)),
+            *(zeros(real), zeros(real, 2), zeros(real), none, none, survey.offer),
         )
 
     def fold(self, step: Callable[[Array, T], T], initial: T) -> T:
@@ -141,7 +144,9 @@ def draw(
     lo = jnp.concatenate([after_any.lo, cuts.lo])
     opens = jnp.concatenate([after_any.opens, cuts.opens])
     sizes = take(timeline.index.sizes, parts.parents)
-    volumes = jnp.where(parts.used, sizes * (parts.lags - lo).astype(jnp.float32), 0)
+    # A lasting parent's window has no fixed lags, and so no controls of its own.
+    has_lags = parts.used & (take(timeline.spans, parts.parents) == 0)
+    volumes = jnp.where(has_lags, sizes * (parts.lags - lo).astype(jnp.float32), 0)
 
     room, events = sample.ticks.shape[0], count_cases(survey, child)
     most = (room / (1 + jnp.minimum(controls, _LEAST_CONTROLS))).astype(jnp.int32)
@@ -166,7 +171,7 @@ def draw(
         wanted = excess * budget / jnp.maximum(cases, 1)
         numbers = jnp.minimum(wanted, _MOST_IN_WINDOWS * budget * shares).astype(jnp.int32)
         uniform = (control_chunks * CHUNK - numbers.sum(dtype=jnp.int32)).astype(lo.dtype)
-        return numbers, timeline.last // uniform + 1
+        return numbers, timeline.observed.total // uniform + 1
 
     def case_ticks(chunk: Array, _: Array) -> tuple[Array, Array]:
         place = chunk * CHUNK + points
@@ -182,7 +187,7 @@ def draw(
         part = jnp.searchsorted(bounds, place, side="right", method="scan_unrolled")
         place -= take(jnp.pad(bounds, (1, 0)), part)
         one, other = (_JITTER + chunk.astype(jnp.float32) * _IRRATIONALS % 1) % 1
-        uniform = place * spacing + (one * spacing).astype(lo.dtype) + 1
+        uniform = timeline.observed.tick_after(place * spacing + (one * spacing).astype(lo.dtype))
         event = ((place + other) / take(numbers, part) * take(sizes, part)).astype(jnp.int32)
         guards = take(take(timeline.index.guards, parts.parents), part)
         source = take(timeline.index.by_label, guards + 1 + event)
@@ -196,6 +201,7 @@ def draw(
         sequence = timeline.sequences.containing(jnp.clip(sources - 1, 0, timeline.last))
         starts, ends, floors = (take(field, sequence) for field in timeline.sequences[:3])
         observed = (starts < ticks) & (ticks <= ends)
+        observed &= ~timeline.observed.hides(jnp.clip(ticks - 1, 0, timeline.last))
         ticks += (take(survey.marks, sequence) - ticks) % survey.grain
         ticks = jnp.where(observed, jnp.minimum(ticks, ends), 0)
         now = jnp.maximum(ticks - 1, floors)
@@ -206,7 +212,8 @@ def draw(
             latest = lax.cond(
                 opens[row], lambda: timeline.slots(parent, now, floors), lambda: latest
             )
-            within = latest - timeline.slots(parent, now - parts.lags[row], floors)
+            oldest = timeline.slots(parent, now - parts.lags[row], floors)
+            within = timeline.held(parent, latest, oldest)
             holds = (within > jnp.where(opens[row], 0, below)) & (chunk < case_chunks)
             counts = lax.dynamic_update_slice(
                 counts, within[None, None], (chunk, row, jnp.int32(0))

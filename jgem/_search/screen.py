@@ -41,7 +41,7 @@ def screen(survey: Survey, sample: Sample, deep: Array) -> Candidates:
     index, parents = survey.timeline.index, survey.timeline.index.sizes.size
     firsts = jnp.arange(parents, dtype=jnp.int32)[None] * RUNGS
     scale = 1 / survey.horizon.astype(jnp.float32)
-    chunks = sample.chunks + sample.case_chunks
+    chunks, lasts = sample.chunks + sample.case_chunks, survey.timeline.spans[None] > 0
 
     def tally(turn: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         """Each point adds its chance of being a case, and then each case adds itself."""
@@ -58,6 +58,9 @@ def screen(survey: Survey, sample: Sample, deep: Array) -> Candidates:
             lags = (ticks[:, None] - events).astype(jnp.float32) - 0.5
             rungs = (lax.bitcast_convert_type(lags * scale, jnp.int32) >> _HALF_OCTAVE) - _BELOW_ONE
             seen = (events > floors[:, None]) & (rungs < RUNGS)
+            # A lasting parent is on or off, whatever the lag.
+            is_on = (rank == 0) & ((slots - index.guards[None]) & 1 == 1)
+            seen, rungs = jnp.where(lasts, is_on, seen), jnp.where(lasts, 0, rungs)
             places = jnp.where(seen, firsts + jnp.maximum(rungs, 0) + again * parents * RUNGS, -1)
             return add_at(cells, lax.optimization_barrier(places).ravel(), spread)
 

@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Bool, Int
 
-from jgem._context.shrinkage import CLOCK_TABLES, LAYOUT
 from jgem._context.variables import Variable
 from jgem._pytree import Array
-from jgem._search.backfit import LEVELS, Tables, with_context
+from jgem._search.backfit import Tables, with_context
 from jgem._search.cuts import Cuts
 from jgem._search.prices import Prices, Task
 from jgem._search.propose import add_windows, move_ends
@@ -54,7 +52,7 @@ def init(scorer: Scorer, survey: Survey, sample: Sample) -> State:
     cuts, zero, real = Cuts.empty(slots, survey.cases.dtype), jnp.int32(0), jnp.float32(0)
     fitted, tables = (
         Fitted(cuts, scorer.start(slots), real, cuts.weights),
-        Tables.empty(survey.marks.size),
+        Tables.empty(survey.offer, survey.marks.size),
     )
     return State(fitted, cuts, tables, sample, zero, zero, jnp.bool_(True), jnp.bool_(False))
 
@@ -96,7 +94,7 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
         """Screen; and if that finds nothing, screen deeply."""
         _, crowded, stalls, _ = carry
         candidates = screen(survey, sample, deep=stalls > 0)
-        extras = surcharges, moves, settings.activity, state.steps
+        extras = surcharges, moves, settings, state.steps
         cuts, no_room = add_windows(survey, task, prices, moved, candidates, *extras)
         stalled = ~cuts.fresh.any() & settled
         return cuts, crowded | no_room, stalls + stall * stalled, stalled & (stalls + stall < 2)
@@ -111,8 +109,7 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
 
 
 def shared_causes(survey: Survey) -> Bool[Array, "table"]:
-    """The tables that compete with windows: clocks, and the sequences' levels."""
-    tables = jnp.arange(LEVELS + 1)
-    reads_clock = np.append((LAYOUT.variables == Variable.SLOT).any(axis=1), False)
-    clocks = (tables < CLOCK_TABLES) & (~reads_clock | survey.has_clock)
-    return clocks | (tables == LEVELS) & (survey.timeline.sequences.size > 1)
+    """The tables that compete with windows: covariates, clocks, and the sequences' levels."""
+    reads_clock = (survey.offer.variables == Variable.SLOT).any(axis=1)
+    outside = ~survey.offer.reads_order & (~reads_clock | survey.has_clock)
+    return jnp.append(outside, survey.timeline.sequences.size > 1)

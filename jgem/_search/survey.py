@@ -8,11 +8,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jgem._context.binning import choose_bins, gap_quantiles
+from jgem._context.offer import Offer
 from jgem._context.variables import Bins
 from jgem._events.events import Events
+from jgem._events.sources import Sources
 from jgem._host import namespace, pad
 from jgem._pytree import Array
-from jgem._rates.layout import index_log, with_situations
+from jgem._rates.layout import indexed, with_situations
 from jgem._windows.locate import SPARE, add_at, take
 from jgem._windows.timeline import Timeline
 
@@ -35,6 +37,7 @@ class Survey(NamedTuple):
         octaves: How many doublings lie between the shortest usual gap and the horizon.
         scales: Lags after any event, within which events are dense if the log is bursty.
         observed: The observed time.
+        offer: The context tables that may be used.
     """
 
     timeline: Timeline
@@ -48,21 +51,24 @@ class Survey(NamedTuple):
     octaves: Float[Array, ""]
     scales: Int[Array, "scale"]
     observed: Float[Array, ""]
+    offer: Offer
 
     def on_clock(self, lags: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
         """Lags, rounded down to whole steps of the clock."""
         return (lags / self.grain.astype(lags.dtype)).astype(self.grain.dtype) * self.grain
 
 
-def survey_log(events: Events, plain: Events, horizon: Float[Array, ""]) -> tuple[Survey, Bins]:
+def survey_log(
+    events: Events, plain: Events, sources: Sources | None, horizon: Float[Array, ""]
+) -> tuple[Survey, Bins]:
     """Index a log, given also as `standardised` leaves it. A `horizon` of 0 is chosen from it."""
     xp, dtype, bins = namespace(events, horizon), plain.ticks.dtype, choose_bins(events)
-    timeline = with_situations(index_log(plain), plain, bins, reads_order=False)
+    timeline = with_situations(indexed(events, plain, sources), events, plain, bins, False)
     grain, gaps = xp.maximum(events.step, 1).astype(dtype), gap_quantiles(events)
     scales = xp.maximum(gaps[(_SCALES * gaps.size).astype(int)] // grain, 1) * grain
     horizon = xp.where(horizon > 0, events.to_ticks(horizon), _longest_lag(events))
     horizon = (xp.maximum(horizon // grain, 1) * grain).astype(dtype)
-    observed = (events.ends - events.starts).sum().astype(np.float32)
+    observed = xp.asarray(timeline.observed.total).astype(np.float32)
     cases, firsts = _evidence(timeline, observed / grain.astype(np.float32))
     marks = xp.take(
         events.ticks, xp.searchsorted(events.ticks, events.floors, "right"), mode="clip"
@@ -79,6 +85,7 @@ def survey_log(events: Events, plain: Events, horizon: Float[Array, ""]) -> tupl
         octaves=xp.maximum(xp.log2(horizon / scales[0]), 2).astype(np.float32),
         scales=scales.astype(dtype),
         observed=observed,
+        offer=Offer.of(bins),
     )
     return jax.device_put(survey), bins
 
@@ -105,11 +112,14 @@ def _evidence(timeline: Timeline, steps: Float[Array, ""]) -> tuple[Array, Array
     therefore count only up to the number that its mean rate could put in one step of the clock.
     """
     index, sequences = timeline.index, timeline.sequences
-    # The later half of the index holds every event again, under "any label".
+    # The later half of the index holds only copies, such as those under "any label".
     ticks = index.by_label[: (index.by_label.size + index.sizes.size * (1 + SPARE)) // 2]
     slots = jnp.arange(ticks.size, dtype=jnp.int32)
-    sequence = sequences.containing(jnp.clip(ticks - 1, 0, timeline.last))
-    observed = (ticks > take(sequences.starts, sequence)) & (ticks <= timeline.last)
+    now = jnp.clip(ticks - 1, 0, timeline.last)
+    observed = (ticks > take(sequences.starts, sequences.containing(now))) & (
+        ticks <= timeline.last
+    )
+    observed &= ~timeline.observed.hides(now)
     owners = jnp.cumsum(add_at(jnp.zeros_like(slots), index.guards, 1), dtype=jnp.int32) - 1
     most = take(1 + (10 * index.sizes / jnp.maximum(steps, 1)).astype(jnp.int32), owners)
     counted = observed & (take(ticks, jnp.maximum(slots - most, 0)) != ticks)

@@ -51,6 +51,7 @@ class Walk(NamedTuple):
     sequences: Int[Array, "lane"]
     cursors: Int[Array, "2 window lane"]  # for the near and the far ends
     own: Int[Array, "lane"]  # the slot of the label's own latest event
+    borders: Int[Array, "lane"]  # how many borders of gaps it has passed
 
     @property
     def unfinished(self) -> Bool[Array, ""]:
@@ -98,11 +99,13 @@ def begin(timeline: Timeline, route: Route) -> Walk:
     crossings = take(index.by_label, places) + take(lags, source) * (
         jnp.arange(probes.size) % 2 == 1
     )
-    moments = jnp.where(source == parents.size, (shares * last).astype(last.dtype), crossings)
+    evenly = timeline.observed.tick_after((shares * timeline.observed.total).astype(last.dtype))
+    moments = jnp.where(source == parents.size, evenly, crossings)
     now = jnp.sort(moments.clip(0, last))[::_PROBES].at[0].set(0)
     sequences = timeline.sequences.containing(now)
     cursors = cursors_at(timeline, windows, now, sequences)
-    return Walk(now, jnp.append(now[1:], last), sequences, cursors, index.slots(now, route.child))
+    passed = index.slots(now, route.child), timeline.observed.borders.count(now)
+    return Walk(now, jnp.append(now[1:], last), sequences, cursors, *passed)
 
 
 def advance(timeline: Timeline, route: Route, walk: Walk) -> tuple[Walk, Pieces]:
@@ -114,14 +117,17 @@ def advance(timeline: Timeline, route: Route, walk: Walk) -> tuple[Walk, Pieces]
     # What is still in a window when its sequence ends leaves it then.
     waits = (windows.parents != UNUSED)[None, :, None] & (following <= end[None, None])
     due = jnp.where(waits, jnp.minimum(following + lags, end[None, None]), forever)
-    soonest, observed = due.min(axis=(0, 1), initial=forever), now >= start
-    stop = jnp.minimum(jnp.minimum(soonest, walk.stops), jnp.where(observed, end, start))
+    soonest, started = due.min(axis=(0, 1), initial=forever), now >= start
+    border = take(timeline.observed.borders.values, walk.borders)
+    observed = started & (walk.borders % 2 == 0)
+    stop = jnp.minimum(jnp.minimum(soonest, walk.stops), jnp.where(started, end, start))
+    stop = jnp.minimum(stop, border)
     situations = None
     if timeline.situations is not None:
         situations, left = timeline.situations.after(route.needs, now, walk.sequences)
         stop = jnp.where(observed, now + jnp.minimum(stop - now, left), stop)
     own = timeline.index.slots(stop, route.child)
-    counts = (walk.cursors[0] - walk.cursors[1]) * (windows.parents != UNUSED)[:, None]
+    counts = timeline.held(windows.parents, *walk.cursors)
     pieces = Pieces(
         now,
         (stop - now) * observed,
@@ -132,7 +138,8 @@ def advance(timeline: Timeline, route: Route, walk: Walk) -> tuple[Walk, Pieces]
     )
     leaves = (stop == end) & (soonest == forever) & (stop < walk.stops)
     cursors = walk.cursors + (due <= stop[None, None])
-    return Walk(stop, walk.stops, walk.sequences + leaves, cursors, own), pieces
+    borders = walk.borders + (stop == border)
+    return Walk(stop, walk.stops, walk.sequences + leaves, cursors, own, borders), pieces
 
 
 def fold_pieces(timeline: Timeline, route: Route, visit: Callable[[T, Pieces], T], initial: T) -> T:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jgem._host import to_numpy
 from jgem._model import Edge, Role
-from jgem._rates.report import ANY_LABEL, interval, parents_in_role
+from jgem._rates.report import interval, parents_in_role
 
 
 def influences(model: Any, role: Role) -> list[Edge]:
@@ -52,8 +52,10 @@ def _influence(model: Any, child: int, slots: np.ndarray) -> Edge:
         else:
             evidence = float(model.evidence[first])
     best = int(np.argmax(clearness))
+    parent, source = model.parent_of(int(windows.parents[first]))
     return Edge(
-        parent=(*model.labels, ANY_LABEL)[windows.parents[first]],
+        parent=parent,
+        source=source,
         child=model.labels[child],
         windows=tuple(zip(marks[pieces].tolist(), marks[pieces + 1].tolist(), strict=True)),
         effect=float(effects[best]),

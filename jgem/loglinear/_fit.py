@@ -93,6 +93,10 @@ def fit(
 
 
 def mean_log_rates(events: Events) -> Float[Array, "label"]:
-    """The log of each label's events over the time that they took, history included."""
-    xp = namespace(events)
-    return xp.log(xp.maximum(label_sizes(events), 0.5) / (events.ends[-1] * events.tick))
+    """The log of each label's mean rate. Under a trace, history counts as observed."""
+    if is_traced(events):
+        counts, time = label_sizes(events), events.ends[-1] * events.tick
+    else:
+        counts = np.bincount(events.codes[events.scored], minlength=len(events.labels))
+        time = events.duration
+    return namespace(events).log(namespace(events).maximum(counts, 0.5) / time)

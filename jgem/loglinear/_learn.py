@@ -35,13 +35,14 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     docs/method.md has the method. Given `max_windows`, it works under `jit` and `vmap`.
 
     Args:
-        events: The log.
+        events: The log. Any topology, covariates, marks, durations and gaps in it are used.
         **options: Every learner takes these.
 
             - `fdr` (0.05): The false discovery rate among the edges.
             - `horizon`: The longest lag to look at. By default it follows from the log.
             - `forbidden`, `required`: Pairs `(parent, child)` that may not be, or must be, edges.
             - `self_loops` (True): Whether a label may be its own parent.
+            - `acyclic` (False): Whether to report no edge that would close a cycle of surer ones.
             - `inputs`: Labels that come from outside, such as a stimulus or a deployment. Only
               other inputs may drive them, and their effects count as context.
             - `context` (True): Whether to allow for the clock, the time since a sequence began,
@@ -66,7 +67,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     clips = xp.where(cuts.counting, NO_CLIP, 1).astype(np.int32)
     damped = cuts.counting & ~additive[:, None]
     structure = Structure(
-        found.windows, clips, damped, events.labels, additive, None, found.context
+        found.windows, clips, damped, events.labels, additive, None, found.context, found.sources
     )
 
     # The search's sample gives the weights a close start, and the exact likelihood settles them.

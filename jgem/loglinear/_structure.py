@@ -11,6 +11,7 @@ from jaxtyping import Bool, Int
 from jgem._context.tables import Context
 from jgem._errors import InputError
 from jgem._events.events import Label
+from jgem._events.sources import Sources
 from jgem._pytree import Array, pytree, static
 from jgem._windows.windows import UNUSED, Windows, from_timescales
 
@@ -35,6 +36,9 @@ class Graph(Protocol):
     @property
     def context(self) -> Context | None: ...
 
+    @property
+    def sources(self) -> Sources | None: ...
+
 
 @pytree
 class Structure:
@@ -49,6 +53,7 @@ class Structure:
         additive: Whether each label's excitations add, and do not multiply. By default none do.
         roles: Each window's `Role`. By default all are parts of edges.
         context: The context that a learned model was found in, which a refit keeps.
+        sources: What the parents after `len(labels)` stand for, such as neighbours' events.
     """
 
     windows: Windows
@@ -58,6 +63,7 @@ class Structure:
     additive: Bool[Array, "label"] | None = None
     roles: Int[Array, "label window"] | None = None
     context: Context | None = None
+    sources: Sources | None = None
 
     @staticmethod
     def clipped(windows: Windows, labels: tuple[Label, ...], threshold: int) -> "Structure":
@@ -96,4 +102,6 @@ def as_structure(graph: Structure | Graph) -> Structure:
     if isinstance(graph, Structure):
         return graph
     plain = Structure.clipped(graph.windows, graph.labels, graph.threshold)
-    return dataclasses.replace(plain, roles=graph.roles, context=graph.context)
+    return dataclasses.replace(
+        plain, roles=graph.roles, context=graph.context, sources=graph.sources
+    )

@@ -107,9 +107,11 @@ def fit(structure: Structure, events: Events | Shards, horizon: float = 1.0) -> 
     The score is `bic`, for which `horizon` is the unit of `t*`. A learned structure's context
     stays what it is, and the rates and the score are those given it.
     """
-    if require_structure(structure).context is not None:
+    if not require_structure(structure).is_bare:
         if isinstance(events, Shards):
-            raise InputError("shards cannot be fitted in a context: pass the whole log")
+            raise InputError(
+                "shards cannot be fitted with a context or sources: pass the whole log"
+            )
         events = as_events(events).relabelled(structure.labels)
         model, _, log_likelihoods = fit_in_context(structure, events)
         price = namespace(events, horizon).log(events.duration / as_duration(horizon, "horizon"))

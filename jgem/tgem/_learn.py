@@ -42,7 +42,9 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     check_states(most, threshold=1)
     slots = most if is_traced(events) else max(most, _WINDOWS)
     found = search(Table(), events, request, (slots,), activity=False)
-    structure = Structure(found.windows, events.labels, context=found.context)
+    structure = Structure(
+        found.windows, events.labels, context=found.context, sources=found.sources
+    )
     model, exposure, log_likelihoods = fit_in_context(structure, events, found.survey.timeline)
     used = structure.used.shape[1]
     roles, p_values = found.judge(exposure.evidence[:, :used])
@@ -68,7 +70,9 @@ def _trace(found: Found, events: Events) -> Trace:
     inside = (older & (windows.hi[:, None] > windows.hi[..., None])).any(axis=-1)
     operations = xp.where(inside, int(Operation.SPLIT), int(Operation.EXTEND))
     operations = xp.where(older.any(axis=-1), operations, int(Operation.ADD)) * cuts.used
-    fields = operations.astype(np.int32), windows.parents, windows.lo, windows.hi, cuts.gains
+    labels = len(events.labels)
+    origins = xp.where(windows.parents > labels, (windows.parents - 1) % labels, windows.parents)
+    fields = operations.astype(np.int32), origins, windows.lo, windows.hi, cuts.gains
     order = xp.argsort(when, axis=1)
     operations, parents, lo, hi, gains = (xp.take_along_axis(one, order, axis=1) for one in fields)
     return Trace(operations, parents, lo, hi, gains, events.labels)

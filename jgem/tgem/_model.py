@@ -116,7 +116,7 @@ class Model(WindowModel):
 
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
         """Each label's log-likelihood. Without a context, the paper's statistics are enough."""
-        if self.context is not None:
+        if not self.structure.is_bare:
             return WindowModel.log_likelihoods(self, events)
         return statistics(self.structure, events).log_likelihoods(self.predictive_rates)
 
@@ -145,8 +145,10 @@ class Model(WindowModel):
             lost = evidence(counts, durations, tuple(slots))
         strongest = max(effects, key=lambda effect: effect.weight)
         windows = self.structure.windows
+        parent, source = self.parent_of(int(windows.parents[child, slots[0]]))
         return Edge(
-            parent=self.labels[windows.parents[child, slots[0]]],
+            parent=parent,
+            source=source,
             child=self.labels[child],
             windows=tuple(
                 (float(windows.lo[child, s]), float(windows.hi[child, s])) for s in slots

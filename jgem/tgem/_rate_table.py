@@ -35,12 +35,11 @@ def rate_table(model: _model.Model | _model.Fit, label: Label, limit: int | None
         raise InputError("only a tgem model has rate tables")
     child, names = find_label(found.labels, label), short_names(found.labels)
     windows, threshold = found.structure.windows, found.structure.threshold
+    used = found.structure.used[child]
+    parents = map(found.structure.name_of, windows.parents[child][used].tolist())
     header = [
-        f"{names[found.labels[parent]]} {window(float(lo), float(hi), found.dated)}"
-        for parent, lo, hi in zip(
-            windows.parents[child].tolist(), windows.lo[child], windows.hi[child], strict=True
-        )
-        if parent >= 0
+        f"{names.get(parent, parent)} {window(float(lo), float(hi), found.dated)}"
+        for parent, lo, hi in zip(parents, windows.lo[child], windows.hi[child], strict=False)
     ]
     states = found.table(label)
     visited = [row for row in states if row.duration != 0]

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Int
 from jgem._context.tables import Context
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
+from jgem._events.sources import Sources
 from jgem._host import namespace, pad
 from jgem._limits import MAX_STATES
 from jgem._pytree import Array, pytree, static
@@ -29,7 +30,8 @@ class Structure:
 
     A label's *state* is the number whose digits, in base `threshold + 1`, are the clipped counts
     in its windows. The first window is the most significant digit. A learned structure also has
-    each window's `Role`, and the context that it was found in, which a refit keeps.
+    each window's `Role`, the context that it was found in, and the `Sources` of any parents that
+    are not a label's own events. A refit keeps them.
     """
 
     windows: Windows
@@ -37,6 +39,7 @@ class Structure:
     threshold: int = static(default=1)
     roles: Int[Array, "label window"] | None = None
     context: Context | None = None
+    sources: Sources | None = None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Structure):
@@ -80,8 +83,20 @@ class Structure:
         timescales: Timescales = {}
         for child, slot in np.argwhere(parents != UNUSED):
             edges = timescales.setdefault(self.labels[child], {})
-            edges.setdefault(self.labels[parents[child, slot]], []).append(float(hi[child, slot]))
+            edges.setdefault(self.name_of(parents[child, slot]), []).append(float(hi[child, slot]))
         return timescales
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has only what the paper's models have: no context, and no other sources."""
+        return self.context is None and self.sources is None
+
+    def name_of(self, parent: int) -> Label:
+        """A window's parent's label, followed by its source if it has one."""
+        if self.sources is None or parent < len(self.labels):
+            return self.labels[parent]
+        label, source = self.sources.describe(parent)
+        return f"{self.labels[label]} ({source})"
 
     def digits(self) -> Int[Array, "label state window"]:
         """Each state's clipped counts."""
@@ -101,7 +116,7 @@ class Structure:
             resize(windows.parents, UNUSED), resize(windows.lo, 0), resize(windows.hi, 0)
         )
         roles = None if self.roles is None else resize(self.roles, 0)
-        return Structure(resized, self.labels, self.threshold, roles, self.context)
+        return Structure(resized, self.labels, self.threshold, roles, self.context, self.sources)
 
     def trimmed(self) -> "Structure":
         """The same structure with no more slots than it needs, on the host."""
@@ -109,6 +124,11 @@ class Structure:
 
     def in_ticks(self, events: Events) -> tuple[Array, Array, Array]:
         """The windows' parents, and their lower and upper ends on the events' timeline."""
+        if self.sources is not None:
+            raise InputError(
+                "the paper's statistics and search have no topology, marks or durations, which "
+                "this structure reads: use tgem.fit or tgem.learn"
+            )
         windows = self.windows
         return windows.parents, events.to_ticks(windows.lo), events.to_ticks(windows.hi)
 

@@ -18,7 +18,8 @@ both_learners = pytest.mark.parametrize(
     "learn", [jgem.learn, tgem.learn], ids=["loglinear", "tgem"]
 )
 ALARM = 1e-3  # the chance that a statistical test here fails on correct code
-SMALL_KINDS = [kind for kind in KINDS if kind != "daily-rhythm"]  # which share one compilation
+# These share one compilation.
+SMALL_KINDS = [kind for kind in KINDS if kind not in ("daily-rhythm", "place-cells")]
 
 
 def between_labels(fit):
