@@ -46,7 +46,7 @@ class Sources:
 
     thresholds: Float[Array, "kind label"]
     marks: Float[Array, "label quantile"] | None = None
-    spans: Float[Array, "label quantile"] | None = None
+    spans: Float[Array, "label span"] | None = None
     topology: Int[Array, "pair 2"] | None = None
     names: tuple[str, ...] = static(default=())
     sequences: tuple[Label, ...] = static(default=())
@@ -137,7 +137,7 @@ def _spells(events: Events, ends: Int[np.ndarray, "event"]) -> Iterator[tuple[np
     for own in _by_label(events):
         own = own[ends[own] > events.ticks[own]]
         starts, reached = events.ticks[own], np.maximum.accumulate(ends[own])
-        opens = starts > np.append(-1, reached)[:-1]
+        opens = starts > np.pad(reached, (1, 0))[:-1]
         yield starts[opens], own[opens]
         yield reached[np.roll(opens, -1)], own[opens]
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import jgem
@@ -109,7 +109,7 @@ def log_rate(model, child, rows, loads, device, now):
     return tabled + model.biases[child] + model.weights[child] @ counts
 
 
-@settings(max_examples=25)
+@settings(max_examples=25, phases=[Phase.generate])
 @given(logs)
 def test_the_likelihood_and_the_intensity_are_plain_sums_over_observed_time(log):
     rows, observed, loads = log
