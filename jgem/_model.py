@@ -44,6 +44,13 @@ class Edge:
         intervals: The interval of each of `effects`; None if not fitted.
         p_value: How often chance or a shared cause would give so clear an onset; None unless the
             edge was learned.
+        source: How the parent acts, such as "neighbours"; None for its plain events in the child's
+            own sequence. A pair may have an edge for each source.
+        extra: The child events that each parent event adds directly, on average; negative if it
+            prevents them. This and the next two are None if the model was not fitted.
+        delay: The median lag of the events that it adds, or on balance prevents.
+        share: The share of the child's events that would not occur without the edge. If negative,
+            the share of those that would occur which it prevents.
     """
 
     parent: Label
@@ -56,6 +63,20 @@ class Edge:
     intervals: tuple[tuple[float, float], ...] | None
     p_value: float | None = None
     source: str | None = None
+    extra: float | None = None
+    delay: float | None = None
+    share: float | None = None
+
+    @property
+    def is_self_loop(self) -> bool:
+        """Whether it is a label's response to its own plain events."""
+        return self.parent == self.child and self.source is None
+
+    @property
+    def signs(self) -> tuple[int, ...]:
+        """For each window, 1 if it clearly excites, -1 if it clearly inhibits, and otherwise 0."""
+        bounds = self.intervals or zip(self.effects, self.effects, strict=True)
+        return tuple(int(low > 0) - int(high < 0) for low, high in bounds)
 
     @property
     def strength(self) -> tuple[float, float]:

@@ -14,9 +14,12 @@ from jgem._display.words import (
     lag,
     moment,
     number,
+    p_value,
+    percent,
     printable,
     ratio,
     short_names,
+    signed,
     window,
 )
 
@@ -33,8 +36,11 @@ __all__ = [
     "lag",
     "moment",
     "number",
+    "p_value",
+    "percent",
     "printable",
     "ratio",
     "short_names",
+    "signed",
     "window",
 ]

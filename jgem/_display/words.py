@@ -10,6 +10,7 @@ import numpy as np
 from jgem._events.events import Label
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling, and of emoji
+_LEAST_P_VALUE = 1e-4  # further out, the digits of a normal approximation mean little
 _UNITS = (("d", 86_400.0), ("h", 3_600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
 
 
@@ -63,6 +64,23 @@ def number(value: float, digits: int = 3) -> str:
 def ratio(effect: float) -> str:
     """The rate ratio that a log rate ratio stands for."""
     return number(math.exp(effect) if effect < 700 else math.inf)
+
+
+def signed(value: float) -> str:
+    """A change, to two digits and with its sign."""
+    return ("+" if value > 0 else "") + number(value, 2)
+
+
+def percent(share: float) -> str:
+    """A share, to two digits."""
+    return f"{number(100 * share, 2)}%"
+
+
+def p_value(chance: float | None) -> str | None:
+    """A p-value, if there is one."""
+    if chance is None:
+        return None
+    return f"<{_LEAST_P_VALUE:g}" if chance < _LEAST_P_VALUE else number(chance, 2)
 
 
 def counted(count: int, noun: str) -> str:

@@ -28,7 +28,9 @@ Target = str | os.PathLike[str] | TextIO
 EDGE_COLUMNS = (
     *("parent", "child", "windows"),
     *("effect", "effect_low", "effect_high", "evidence", "p_value"),
+    *("source", "extra", "delay", "share", "inhibits"),
 )
+_TEXT_COLUMNS = ("windows", "source", "inhibits")
 LINK_COLUMNS = ("label", "other_label", "reach", "effect", "evidence")
 CHUNK = 1 << 16
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -46,7 +48,8 @@ def edges_to_frame(model: Model | Fit, *, by_window: bool = False) -> "pandas.Da
     """A pandas frame with a row for each edge, strongest first, or for each window of each edge.
 
     The columns are `parent`, `child`, `windows` (as text), `effect` (a log rate ratio), its 95%
-    interval `effect_low` and `effect_high`, and the edge's `evidence` and `p_value`. With
+    interval `effect_low` and `effect_high`, the edge's `evidence`, `p_value`, `source`, `extra`,
+    `delay` and `share`, and `inhibits`: the windows in which it clearly inhibits, as text. With
     `by_window`, the numbers `lag_low` and `lag_high` take the place of `windows`.
 
     Example:
@@ -87,6 +90,9 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     effect. All are text or numbers, so networkx can write the graph as GraphML or GEXF. XML
     cannot hold control characters, so in a node's name they are written as escapes.
 
+    If a pair has an edge for each of several sources, its arrow is that of the strongest, and its
+    `others` holds the rows of the rest as JSON text.
+
     A link has no direction, so it is no arrow, and no path runs along it. `graph.graph["links"]`
     holds the rows of `links_to_frame` as JSON text, with the nodes' names, which GraphML keeps.
 
@@ -102,9 +108,13 @@ def to_networkx(model: Model | Fit) -> "networkx.DiGraph":
     nodes = _node_names(as_model(model).labels)
     graph.add_nodes_from(nodes.values())
     names, rows = _edge_table(model, by_window=False)
+    pairs: dict[tuple[Label, Label], list[dict[str, Any]]] = {}
     for parent, child, *rest in rows:
         known = {name: cell for name, cell in zip(names[2:], rest, strict=True) if cell is not None}
-        graph.add_edge(nodes[parent], nodes[child], weight=abs(known["effect"]), **known)
+        pairs.setdefault((nodes[parent], nodes[child]), []).append(known)
+    for pair, (strongest, *others) in pairs.items():
+        more = {"others": json.dumps(others)} if others else {}
+        graph.add_edge(*pair, weight=abs(strongest["effect"]), **strongest, **more)
     linked = [
         dict(zip(LINK_COLUMNS, (nodes[label], nodes[other], *rest), strict=True))
         for label, other, *rest in _link_table(model).rows
@@ -154,7 +164,7 @@ def _node_names(labels: tuple[Label, ...]) -> dict[Label, Label]:
 def _as_frame(table: _Pairs) -> "pandas.DataFrame":
     import pandas
 
-    numbers = {name: float for name in table.columns[2:] if name != "windows"}
+    numbers = {name: float for name in table.columns[2:] if name not in _TEXT_COLUMNS}
     return pandas.DataFrame(table.rows, columns=list(table.columns)).astype(numbers)
 
 
@@ -178,15 +188,20 @@ def _edge_table(model: Model | Fit, by_window: bool) -> _Pairs:
 
 
 def _edge_rows(edge: Edge, by_window: bool) -> Iterator[tuple[Any, ...]]:
-    unknown, support = (None, None), (edge.evidence, edge.p_value)
+    inhibiting = [lags for lags, sign in zip(edge.windows, edge.signs, strict=True) if sign < 0]
+    units = edge.extra, edge.delay, edge.share, _spelled(inhibiting) or None
+    unknown, support = (None, None), (edge.evidence, edge.p_value, edge.source, *units)
     if by_window:
         for at, window in enumerate(edge.windows):
             interval = edge.intervals[at] if edge.intervals else unknown
             yield edge.parent, edge.child, *window, edge.effects[at], *interval, *support
     else:
-        windows = " ".join(f"({low:.12g}, {high:.12g}]" for low, high in edge.windows)
         interval = edge.interval or unknown
-        yield edge.parent, edge.child, windows, edge.effect, *interval, *support
+        yield edge.parent, edge.child, _spelled(edge.windows), edge.effect, *interval, *support
+
+
+def _spelled(windows: Iterable[tuple[float, float]]) -> str:
+    return " ".join(f"({low:.12g}, {high:.12g}]" for low, high in windows)
 
 
 def _event_columns(

@@ -42,6 +42,8 @@ _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = 
         (
             "rates",
             "overlaps",
+            "sizes",
+            "means",
             "counts",
             "durations",
             "lo",
@@ -61,7 +63,10 @@ _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = 
     "at least 0 and below 1": (("decay",), lambda values: (values >= 0) & (values < 1)),
     # The log of a rate of zero is minus infinity.
     "below infinity": (("bias", "biases"), lambda values: values < _LARGEST),
-    "a number": (("ceilings", "covariance"), lambda values: ~np.isnan(values)),
+    "a number": (
+        ("ceilings", "covariance", "extras", "portions"),
+        lambda values: ~np.isnan(values),
+    ),
     # An origin of NaN lets each sequence count from its own start.
     "finite or NaN": (("origin",), lambda values: ~(np.abs(values) >= _LARGEST)),
     **{

@@ -37,6 +37,9 @@ class Exact(NamedTuple):
             more than once. It is the sandwich estimate, for a model that does not fit exactly.
         evidence: The log-likelihood lost without each window's parent.
         overlaps: While each window holds an event, the mean values of the windows apart from it.
+        size: The label's events.
+        extras: The events expected, less those expected without each window's parent.
+        portions: The events that each window adds, summed over its parent's events one by one.
         highest: The highest log rate, without the sequence's level.
         converged: Whether the maximum was reached.
     """
@@ -49,6 +52,9 @@ class Exact(NamedTuple):
     dispersions: Float[Array, "window"]
     evidence: Float[Array, "window"]
     overlaps: Float[Array, "window window"]
+    size: Float[Array, ""]
+    extras: Float[Array, "window"]
+    portions: Float[Array, "window"]
     highest: Float[Array, ""]
     converged: Bool[Array, ""]
 
@@ -60,19 +66,13 @@ class Exact(NamedTuple):
 
     def first(self, slots: int) -> "Exact":
         """Every label's, with just so many slots for windows."""
-        fields = (self.weights, self.dispersions, self.evidence)
-        weights, dispersions, evidence = (pad(field[:, :slots], slots, 0) for field in fields)
+        names = "weights", "dispersions", "evidence", "extras", "portions"
+        by_window = {name: pad(getattr(self, name)[:, :slots], slots, 0) for name in names}
         covariance, overlaps = (
             pad(pad(field[:, :slots, :slots], slots, 0).swapaxes(1, 2), slots, 0).swapaxes(1, 2)
             for field in (self.covariance, self.overlaps)
         )
-        return self._replace(
-            weights=weights,
-            covariance=covariance,
-            overlaps=overlaps,
-            dispersions=dispersions,
-            evidence=evidence,
-        )
+        return self._replace(covariance=covariance, overlaps=overlaps, **by_window)
 
 
 class _Sums(NamedTuple):
@@ -124,6 +124,10 @@ def fit_exactly(
         dispersions=xp.maximum(spread / xp.maximum(xp.diagonal(covariance), 1e-30), 1)[1:],
         evidence=_evidence(sums, weights, information, covariance, kin, adds),
         overlaps=sums.overlaps[:, 1:] / xp.maximum(sums.overlaps[:, :1], 1e-30) * apart,
+        size=sums.events.sum(),
+        extras=(sums.information[0, 0] - sums.without[1].sum(axis=-1)) * used,
+        # The information's first row sums the expected events times each weight's slope.
+        portions=-sums.information[0, 1:] * xp.expm1(xp.minimum(-weights, 80)),
         highest=sums.highest.max(),
         converged=converged,
     )

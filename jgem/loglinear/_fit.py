@@ -84,6 +84,9 @@ def fit(
         covariance=exact.robust_covariance if learned else exact.covariance,
         evidence=exact.evidence,
         overlaps=exact.overlaps,
+        sizes=exact.size,
+        extras=exact.extras,
+        portions=exact.portions,
         inputs=getattr(given, "inputs", ()),
         dated=events.dated,
     )

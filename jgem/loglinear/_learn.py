@@ -90,6 +90,9 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
         p_values=p_values,
         hurdles=found.hurdles,
         overlaps=exact.overlaps,
+        sizes=exact.size,
+        extras=exact.extras,
+        portions=exact.portions,
         inputs=tuple(np.array(events.labels, object)[request.is_input]),
         dated=events.dated,
     )

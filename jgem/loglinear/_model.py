@@ -40,6 +40,9 @@ class Model(WindowModel):
         hurdles: The standard errors that each label's effects needed to be found, likewise.
         inputs: The labels that come from outside. Their windows are context, not edges.
         dated: Whether it was fitted to dates, so that its unit is the second.
+        sizes: Each label's events in the log that it was fitted to.
+        extras: Those of them that each window's parent accounts for; negative if it inhibits.
+        portions: Those that each window adds, which tell at what lags the parent acts.
     """
 
     structure: Structure
@@ -53,6 +56,9 @@ class Model(WindowModel):
     overlaps: Float[Array, "label window window"] | None = None
     inputs: tuple[Label, ...] = static(default=())
     dated: bool = static(default=False)
+    sizes: Float[Array, "label"] | None = None
+    extras: Float[Array, "label window"] | None = None
+    portions: Float[Array, "label window"] | None = None
 
     @property
     def response(self) -> Response:

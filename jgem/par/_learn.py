@@ -130,6 +130,7 @@ def _learn(
         labels=counts.labels,
         lags=lags,
         dated=counts.dated,
+        means=np.einsum("t,tn->n", counts.scored, counts.values, dtype=float) / counts.scored.sum(),
     )
     model = stabilise(fitted, padded, design, responses, progress) if stable else fitted
     kept, candidates = map(np.count_nonzero, (model.weights, of_parents(path.weights[-1])))

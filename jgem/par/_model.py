@@ -23,6 +23,7 @@ from jgem.par._counts import check_cells
 from jgem.par._draw_events import draw_events
 from jgem.par._history import Dynamics, reach
 from jgem.par._inputs import as_floats, as_memory, as_width, sorted_labels
+from jgem.par._units import units_of
 
 DECAY, CLIP = 0.25, 6  # the defaults, which are the slides' own examples
 _FADED = 0.05  # an edge's last window ends where its effect has decayed to this share
@@ -51,6 +52,7 @@ class Model:
         labels: The sorted node names.
         lags: The number of lags.
         dated: Whether the unit is the second, because the events had dates.
+        means: Each node's mean count in a bin; None unless `learn` made the model.
     """
 
     weights: Float[Array, "child parent *lag"]
@@ -66,6 +68,7 @@ class Model:
     labels: tuple[Label, ...] = static(default=())
     lags: int = static(default=1)
     dated: bool = static(default=False)
+    means: Float[Array, "child"] | None = None
 
     @property
     def memory(self) -> Float[Array, ""]:
@@ -110,7 +113,12 @@ class Model:
             names, effect = (self.labels[parent], self.labels[child]), float(effects[lag])
             p_value = None if self.p_values is None else float(self.p_values[child, parent])
             sizes = tuple(effects.tolist())
-            return Edge(*names, windows, effect, interval, evidence, sizes, intervals, p_value)
+            found = Edge(*names, windows, effect, interval, evidence, sizes, intervals, p_value)
+            if self.means is None:
+                return found
+            means = float(self.means[parent]), float(self.means[child])
+            units = units_of(effects, *means, decay, float(self.clip), width)
+            return dataclasses.replace(found, **units)
 
         roles = Role.EDGE if self.roles is None else np.asarray(self.roles)
         return [edge(*pair) for pair in np.argwhere(weights.any(axis=2) & (roles == role)).tolist()]

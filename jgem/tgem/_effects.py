@@ -49,6 +49,12 @@ def fitted_effect(
     return Effect(size, interval(size, error, hurdle), evidence(counts, durations, window))
 
 
+def added_events(rates: np.ndarray, durations: np.ndarray, windows: list[int]) -> float:
+    """The events that a table expects, less those that it would if some windows stayed empty."""
+    empty = tuple(slice(1 if axis in windows else None) for axis in range(rates.ndim))
+    return float((durations * (rates - rates[empty])).sum())
+
+
 def stated_effect(rates: np.ndarray, window: int) -> Effect:
     """The mean log rate ratio over the states of the other windows, for a model given by hand."""
     table = np.moveaxis(rates, window, 0)

@@ -16,8 +16,9 @@ from jgem._model import Edge, Role
 from jgem._pytree import Array, static, trainable
 from jgem._rates.model import WindowModel
 from jgem._rates.report import parents_in_role
+from jgem._rates.units import PlainUnits, events_of, plain_units
 from jgem._windows.locate import take
-from jgem.tgem._effects import evidence, fitted_effect, rate_interval, stated_effect
+from jgem.tgem._effects import added_events, evidence, fitted_effect, rate_interval, stated_effect
 from jgem.tgem._statistics import Statistics, statistics
 from jgem.tgem._structure import Structure
 
@@ -112,7 +113,9 @@ class Model(WindowModel):
         """What each parent does to each child, through the windows that have this role."""
         parents, roles = to_numpy((self.structure.windows.parents, self.structure.roles))
         found = parents_in_role(parents, roles, role)
-        return [self._edge(child, slots.tolist()) for child, slots in found]
+        rates = self.predictive_rates
+        sizes = np.zeros(0) if self.counts is None else np.sum(self.counts, axis=1)
+        return [self._edge(child, slots.tolist(), rates, sizes) for child, slots in found]
 
     def log_likelihoods(self, events: Events) -> Float[Array, "label"]:
         """Each label's log-likelihood. Without a context, the paper's statistics are enough."""
@@ -123,12 +126,15 @@ class Model(WindowModel):
     def _shape(self, child: int) -> tuple[int, ...]:
         return (self.structure.threshold + 1,) * int(self.structure.used[child].sum())
 
-    def _edge(self, child: int, slots: list[int]) -> Edge:
+    def _edge(self, child: int, slots: list[int], predicted: Array, sizes: np.ndarray) -> Edge:
         shape = self._shape(child)
 
         def by_window(table: Array) -> np.ndarray:
             return np.asarray(table[child], float)[: np.prod(shape)].reshape(shape)
 
+        windows = self.structure.windows
+        lags = tuple((float(windows.lo[child, s]), float(windows.hi[child, s])) for s in slots)
+        units: PlainUnits = {}
         if self.counts is None:
             effects = [stated_effect(by_window(self.rates), slot) for slot in slots]
             lost = None
@@ -143,22 +149,28 @@ class Model(WindowModel):
                 for slot in slots
             ]
             lost = evidence(counts, durations, tuple(slots))
+            rates = by_window(predicted)
+            units = plain_units(
+                added_events(rates, durations, slots),
+                events_of(windows.parents[child, slots[0]], sizes),
+                sizes[child],
+                lags,
+                np.array([added_events(rates, durations, [slot]) for slot in slots]),
+            )
         strongest = max(effects, key=lambda effect: effect.weight)
-        windows = self.structure.windows
         parent, source = self.parent_of(int(windows.parents[child, slots[0]]))
         return Edge(
             parent=parent,
             source=source,
             child=self.labels[child],
-            windows=tuple(
-                (float(windows.lo[child, s]), float(windows.hi[child, s])) for s in slots
-            ),
+            windows=lags,
             effect=strongest.size,
             interval=strongest.interval,
             evidence=lost,
             effects=tuple(effect.size for effect in effects),
             intervals=tuple(effect.interval for effect in effects if effect.interval) or None,
             p_value=None if self.p_values is None else float(self.p_values[child, slots[0]]),
+            **units,
         )
 
 

@@ -122,9 +122,9 @@ def test_arrows_run_from_parent_to_child(folder):
 
 
 @pytest.mark.parametrize("by_window", [False, True])
-def test_the_p_value_is_the_last_column(by_window):
+def test_the_p_value_follows_the_evidence(by_window):
     learned, given = (jgem.edges_to_frame(one, by_window=by_window) for one in (mixed(), MODEL))
-    assert list(learned.columns[-2:]) == ["evidence", "p_value"]
+    assert list(learned.columns[6 + by_window :][:2]) == ["evidence", "p_value"]
     assert learned[["parent", "child", "p_value"]].to_numpy().tolist() == [["A", "B", 0.003]]
     assert given["p_value"].isna().all()
 

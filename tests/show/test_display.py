@@ -1,7 +1,10 @@
 """What fits and tables print."""
 
+import dataclasses
+import json
 import math
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -10,8 +13,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jgem
-from jgem import tgem
-from jgem._display import Table, edge_table, lag, moment, number, printable, short_names, window
+from jgem import loglinear, tgem
+from jgem._display import (
+    Table,
+    edge_table,
+    graph_tables,
+    lag,
+    moment,
+    number,
+    printable,
+    short_names,
+    window,
+)
 from jgem._model import Role
 from tests.show.models import HOSTILE, chain, mixed, with_roles
 
@@ -47,7 +60,9 @@ def test_a_fit_prints_its_edge_with_closed_form_figures():
     evidence = round(100 * math.log(100 / 250) + 400 * math.log(400 / 250))
     title, _, _, row = repr(counted_fit()).splitlines()
     assert title == "1 edge among 2 labels"
-    assert " ".join(row.split()) == f"A B (0, 5 min] excites x4 {interval} {evidence}"
+    assert (
+        " ".join(row.split()) == f"A B +6 2.5 min 60% (0, 5 min] excites x4 {interval} {evidence}"
+    )
 
 
 def test_remarks_and_an_unfinished_status_come_last():
@@ -87,8 +102,40 @@ def test_a_long_table_is_cut_with_a_count():
     assert repr(Table(["n"], [[n] for n in range(50)], limit=3)).endswith("2\n... and 47 more")
 
 
-def test_an_edge_with_many_windows_shows_the_strongest_and_counts_the_rest():
-    assert "4 more, to 16" in repr(edge_table(chain("AB", windows=(1, 2, 4, 8, 16))))
+def rows_of(table):
+    return [" ".join(line.split()) for line in repr(table).splitlines()[3:]]
+
+
+def test_a_summary_of_many_windows_keeps_a_weak_inhibition():
+    graph = loglinear.structure({"B": {"A": [1, 2, 4, 8, 16]}})
+    weights = np.log([0.9, 30, 20, 2, 0.5])
+    model = loglinear.model(graph, {"A": 1, "B": 1}, {"B": {"A": weights}})
+    assert rows_of(edge_table(model)) == [
+        "A B (0, 1] inhibits x0.9",
+        "(1, 8] excites x2 to x30",
+        "(8, 16] inhibits x0.5",
+    ]
+    assert repr(edge_table(model, 0)).endswith("1 weaker edge, 1 with an inhibition")
+    assert jgem.edges_to_frame(model)["inhibits"].tolist() == ["(0, 1] (8, 16]"]
+
+
+def test_self_loops_are_summarised_apart():
+    graph = loglinear.structure({"B": {"A": [1], "B": [1, 2, 4]}})
+    weights = {"B": {"A": np.log([2]), "B": np.log([0.01, 5, 3])}}
+    edges, loops = graph_tables(loglinear.model(graph, {"A": 1, "B": 1}, weights))
+    assert rows_of(edges) == ["A B (0, 1] excites x2"]
+    assert loops.title.startswith("1 self-loop")
+    assert rows_of(loops) == ["B (0, 1] inhibits x0.01", "(1, 4] excites x3 to x5"]
+
+
+def test_each_source_of_a_pair_is_printed_and_exported():
+    [own] = jgem.edges(chain("AB"))
+    edges = [own, dataclasses.replace(own, source="neighbours", effect=0.5)]
+    model = SimpleNamespace(labels=("A", "B"), dated=False, edges=lambda: edges, log_likelihoods=0)
+    assert rows_of(edge_table(model))[1].startswith("A neighbours B")
+    arrow = jgem.to_networkx(model)["A"]["B"]
+    assert arrow["effect"] == own.effect
+    assert [row["source"] for row in json.loads(arrow["others"])] == ["neighbours"]
 
 
 def test_batched_traced_and_abstract_fits_print():
