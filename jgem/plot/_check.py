@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from jgem._display import counted, number
 from jgem._errors import InputError
 from jgem._verbs.check import GoodnessOfFit
-from jgem.plot._style import FAINT, Names, axes_or_new
+from jgem.plot._style import FAINT, Canvas, Names, axes_or_new
 
 _NAMED = 6  # labels
 _POINTS = 400  # of a curve
 _BAND = 1.358  # the 95% point of Kolmogorov's distribution
 
 
-def fit_check(check: GoodnessOfFit, ax: Axes | None = None) -> Axes:
+def fit_check(check: GoodnessOfFit, ax: Canvas = None) -> Axes:
     """Draw how far each label's residuals stray from uniform, from `goodness_of_fit`'s result.
 
     A curve is `sqrt(n)` times the gap between the residuals' distribution and the uniform one, so

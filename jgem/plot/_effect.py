@@ -1,29 +1,48 @@
 """One edge's effect against lag."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
+from matplotlib.axis import XAxis
+from matplotlib.ticker import FuncFormatter, Locator, NullLocator
 
 from jgem._display import lag
 from jgem._errors import InputError
 from jgem._events.events import Label
 from jgem._model import CONFIDENCE, Fit, Model, as_model, ranked_links
+from jgem._verbs.edges import edges
 from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new, mark_logarithmic
 
 _WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis
+_DIGIT = 0.64  # the width of a digit, in ems
 
 
-def effect(model: Model | Fit, parent: Label, child: Label, ax: Axes | None = None) -> Axes:
+def effect(
+    model: Model | Fit,
+    parent: Label,
+    child: Label,
+    ax: Axes | None = None,
+    *,
+    source: str | None = None,
+) -> Axes:
     """Draw the factor by which a parent's event moves the child's rate, against the lag.
 
-    A fitted model's 95% intervals are shaded.
+    A fitted model's 95% intervals are shaded. If the pair has several edges, `source` picks one,
+    such as `"neighbours"`. By default it is the edge with no source, or else the strongest.
     """
     model = as_model(model)
     wanted = str(parent), str(child)
-    edge = next((e for e in model.edges() if (str(e.parent), str(e.child)) == wanted), None)
+    found = {
+        getattr(edge, "source", None): edge
+        for edge in edges(model)
+        if (str(edge.parent), str(edge.child)) == wanted
+    }
+    edge = found.get(source, next(iter(found.values()), None) if source is None else None)
     if edge is None:
         is_link = any({*map(str, link.labels)} == {*wanted} for link in ranked_links(model))
         reason = ": they are a link, which has no direction" if is_link else ""
+        reason = f" with the source {source!r}, only {list(found)}" if found else reason
         raise InputError(f"the model has no edge from {parent!r} to {child!r}{reason}")
     ax = axes_or_new(ax, height=3.4)
 
@@ -43,8 +62,10 @@ def effect(model: Model | Fit, parent: Label, child: Label, ax: Axes | None = No
 
     if hi[-1] > _WIDE * hi[0]:
         ax.set_xscale("symlog", linthresh=hi[0], linscale=0.5)
-    elif len(hi) <= 8:
-        ax.set_xticks(np.union1d([0], edge.windows))
+    strongest = edge.windows[int(np.argmax(np.abs(edge.effects)))]
+    ticks = [0, hi[-1], *strongest[::-1], *np.unique(edge.windows)]
+    ax.xaxis.set_major_locator(_Spaced(ticks, lambda value: lag(value, model.dated)))
+    ax.xaxis.set_minor_locator(NullLocator())
     ax.set(xlim=(0, 1.1 * hi[-1]), yscale="log", ylim=np.exp(frame))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: lag(value, model.dated)))
     mark_logarithmic(ax.yaxis, frame[1] - frame[0], "\N{MULTIPLICATION SIGN}")
@@ -52,5 +73,27 @@ def effect(model: Model | Fit, parent: Label, child: Label, ax: Axes | None = No
     ax.set(xlabel="time since the parent's event", ylabel=f"effect on rate{shaded}")
     names = Names((edge.parent, edge.child) if edge.parent != edge.child else (edge.child,))
     title = names.pair(edge.parent, edge.child)
+    title += f" ({edge.source})" if getattr(edge, "source", None) else ""
     ax.set_title(title, color=INK, fontsize="medium", **names.style)
     return ax
+
+
+class _Spaced(Locator):
+    """Of some ticks, the most wanted first, those whose texts have room when they are drawn."""
+
+    axis: XAxis
+
+    def __init__(self, wanted: Sequence[float], spell: Callable[[float], str]) -> None:
+        self._wanted = np.array(wanted, float)
+        self._letters = np.array([len(spell(value)) + 1.5 for value in wanted])
+
+    def __call__(self) -> list[float]:
+        axes = self.axis.axes
+        places = axes.get_xaxis_transform().transform([(value, 0) for value in self._wanted])[:, 0]
+        em = float(self.axis.majorTicks[0].label1.get_fontsize()) * axes.figure.dpi / 72
+        halves = self._letters * _DIGIT * em / 2
+        kept: list[int] = []
+        for at in range(len(places)):
+            if (np.abs(places[kept] - places[at]) >= halves[kept] + halves[at]).all():
+                kept.append(at)
+        return sorted(self._wanted[kept])

@@ -16,25 +16,37 @@ from jgem._model import Edge, Fit, Link, Model, as_model, ranked_links
 from jgem._verbs.edges import edges as ranked_edges
 from jgem._verbs.inputs import as_count
 from jgem.plot._arrows import draw_arrows
-from jgem.plot._style import EXCITES, INHIBITS, LINK_MEANING, LINKED, Names, Style, axes_or_new
+from jgem.plot._order import causal_order
+from jgem.plot._style import (
+    EXCITES,
+    INHIBITS,
+    LINK_MEANING,
+    LINKED,
+    Canvas,
+    Names,
+    Style,
+    axes_or_new,
+)
 
 _MOST_NODES, _MOST_ARROWS = 24, 45  # past either, arrows cannot be followed
+_MOST_FORCED = 300  # arrows, past which the layout takes long and the figure is metres wide
 _MOST_NAMES = 150  # past this, a matrix has no room to name its rows
 
 
 def graph(
     model: Model | Fit,
-    ax: Axes | None = None,
+    ax: Canvas = None,
     *,
     kind: Literal["auto", "arrows", "matrix"] = "auto",
     top: int | None = None,
 ) -> Axes:
     """Draw which labels excite (orange) or inhibit (blue) which.
 
-    An arrow's width grows with the size of its effect, and its text gives its windows. A link is
-    a dashed grey line. A graph of more than 24 labels, or 45 edges and links, is drawn as a matrix
-    of effects, with grey rings for links. With more than 24 labels, those that have neither are
-    left out, and counted in the title.
+    Labels lie in layers, from cause to effect. An arrow's width grows with the size of its effect,
+    and its text gives the lags at which it acts. A link is a dashed grey line. A graph of more than
+    24 labels, or 45 arrows and links, is drawn as a matrix of effects, with causes first and grey
+    rings for links. With more than 24 labels, those that have neither are left out, and counted in
+    the title.
 
     Args:
         model: A model or a fit.
@@ -53,7 +65,13 @@ def graph(
         joined.update(*(link.labels for link in links))
         labels = tuple(label for label in labels if label in joined)
 
-    readable = len(labels) <= _MOST_NODES and len(edges) + len(links) <= _MOST_ARROWS
+    labels = tuple(causal_order(labels, edges, links))
+    lines = sum(edge.parent != edge.child for edge in edges) + len(links)
+    if kind == "arrows" and lines > _MOST_FORCED:
+        raise InputError(
+            f"{lines:,} arrows are too many to draw: pass top={_MOST_FORCED // 2} or less"
+        )
+    readable = len(labels) <= _MOST_NODES and lines <= _MOST_ARROWS
     if kind == "arrows" or (kind == "auto" and readable) or not labels:
         ax = draw_arrows(ax, edges, links, labels, model.dated)
     else:
@@ -73,7 +91,7 @@ def graph(
 
 
 def _draw_matrix(
-    ax: Axes | None, edges: Sequence[Edge], links: Sequence[Link], labels: Sequence[Label]
+    ax: Canvas, edges: Sequence[Edge], links: Sequence[Link], labels: Sequence[Label]
 ) -> Axes:
     size = len(labels)
     named = size <= _MOST_NAMES
@@ -84,7 +102,7 @@ def _draw_matrix(
 
     place = {label: at for at, label in enumerate(labels)}
     effects = np.full((size, size), np.nan)
-    for edge in edges:
+    for edge in reversed(edges):  # of a pair's several sources, the strongest shows
         effects[place[edge.child], place[edge.parent]] = edge.effect
     sizes = np.abs(effects[np.isfinite(effects)])
     reach = max(np.quantile(sizes, 0.95), 0.1) if sizes.size else 1.0
@@ -106,7 +124,7 @@ def _draw_matrix(
 
     ax.spines[:].set_visible(True)
     if not named:
-        ax.set(xlabel="parent, by position", ylabel="child, by position")
+        ax.set(xlabel="parent, causes first", ylabel="child, in the same order")
         return ax
     style = {"fontsize": min(9, math.floor(0.9 * points / size) or 1), **names.style}
     texts = [names[label] for label in labels]

@@ -9,6 +9,7 @@ from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -21,15 +22,21 @@ INK, FAINT, LINKED = "#333333", "#999999", "#808080"
 LINK_MEANING = "link, no direction"
 
 Style: TypeAlias = dict[str, Any]  # keyword arguments for an artist
+Canvas: TypeAlias = Axes | Figure | None  # an empty figure keeps a picture out of pyplot
 
 
-def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
-    """The caller's axes, or those of a new figure of this size in inches."""
-    if ax is None:
+def axes_or_new(canvas: Canvas, width: float = 6.4, height: float = 4.0) -> Axes:
+    """The caller's axes, or new ones that fill a figure of this size in inches."""
+    if isinstance(canvas, Axes):
+        return canvas
+    if canvas is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
-        ax.spines[["top", "right"]].set_visible(False)
+        canvas = pyplot.figure()
+    canvas.set_size_inches(width, height)
+    canvas.set_layout_engine("compressed")
+    ax = canvas.add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
