@@ -29,6 +29,7 @@ from ._model import Edge as Edge
 from ._model import Fit as Fit
 from ._model import Link as Link
 from ._model import Model as Model
+from ._report.page import write_report as write_report
 from ._search.settings import Settings as Settings
 from ._status import Status as Status
 from ._verbs.attribute import attribute as attribute

@@ -18,6 +18,7 @@ LAYERS = [
     {"par"},
     {"_verbs"},
     {"_files", "plot"},
+    {"_report"},
     {"_cli"},
 ]
 HEIGHTS = {part: height for height, parts in enumerate(LAYERS) for part in parts}

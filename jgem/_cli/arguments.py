@@ -80,6 +80,7 @@ def parser() -> ArgumentParser:
     demo = command("demo", "simulate a small log, learn from it, and compare with the truth")
     _add_seed(demo)
     _add_path(demo, "--out", "MODEL", "save the learned model")
+    _add_page(demo)
     _add_report(demo)
 
     learn = command("learn", "learn a graph from a log")
@@ -87,6 +88,7 @@ def parser() -> ArgumentParser:
     _add_model_choice(learn)
     _add_learner_options(learn)
     _add_path(learn, "--out", "MODEL", "save the model")
+    _add_page(learn)
     _add_report(learn)
 
     show = command("show", "print or draw a saved model")
@@ -98,6 +100,12 @@ def parser() -> ArgumentParser:
     _add_reader(score)
     score.add_argument("--check", action="store_true", help="also test the goodness of fit")
     _add_json(score)
+
+    page = command("report", "write one self-contained HTML page about a saved model and a log")
+    page.set_defaults(command="page", json=False)
+    _add_model(page)
+    _add_reader(page)
+    page.add_argument("--out", type=Path, required=True, metavar="FILE", help="the page")
 
     simulate = command("simulate", "draw a log from a saved model, as CSV")
     _add_model(simulate)
@@ -250,6 +258,10 @@ def _add_report(command: ArgumentParser) -> None:
     )
     command.add_argument("--rates", action="store_true", help="add each label's rate table (tgem)")
     _add_json(command)
+
+
+def _add_page(command: ArgumentParser) -> None:
+    _add_path(command, "--report", "FILE", "write one self-contained HTML page about it all")
 
 
 def _add_model(command: ArgumentParser) -> None:

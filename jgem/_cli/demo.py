@@ -52,7 +52,7 @@ def run(options: Namespace) -> None:
     print(f"Simulated {counted(len(events), 'event')} in {YEARS} years.\n", file=stream, flush=True)
     fit = tgem.learn(events)
     true_edges = jgem.edges(truth)
-    report(fit, options, "tgem", truth=[dataclasses.asdict(edge) for edge in true_edges])
+    report(fit, options, "tgem", events, truth=[dataclasses.asdict(edge) for edge in true_edges])
     print("", comparison(true_edges, fit), sep="\n", file=stream)
 
 

@@ -19,7 +19,7 @@ def run(options: Namespace) -> None:
     kind = _choose_model(options)
     check_report(options, kind, options.file)
     events = read(options)
-    report(_learn(events, kind, options), options, kind, data=describe(events))
+    report(_learn(events, kind, options), options, kind, events, data=describe(events))
 
 
 def _choose_model(options: Namespace) -> str:

@@ -12,8 +12,10 @@ import numpy as np
 
 import jgem
 from jgem._cli.paths import Source, check_outputs
+from jgem._cli.reading import name_of
 from jgem._display import EDGES_SHOWN, fit_tables, graph_tables
 from jgem._errors import InputError
+from jgem._events.events import Events
 from jgem._files.atomic import replacing
 from jgem._model import Fit, Model, as_model
 from jgem._status import Status
@@ -23,11 +25,13 @@ def check_report(options: Namespace, kind: str, source: Source = None) -> None:
     """Refuse now what would fail after the work."""
     if options.rates and kind != "tgem":
         raise InputError(f"--rates needs a tgem model: a {kind} model has no rate tables")
-    names = ("out", "plot", "edges", "links")
+    names = ("out", "plot", "edges", "links", "report")
     check_outputs({f"--{name}": getattr(options, name, None) for name in names}, source)
 
 
-def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> None:
+def report(
+    result: Fit | Model, options: Namespace, kind: str, events: Events | None = None, **extra: Any
+) -> None:
     """Write the files, and print the graph as tables, or as JSON with the `extra` fields."""
     model = as_model(result)
     # Files come first: a closed pipe must not cost the user a model that took long to learn.
@@ -40,6 +44,9 @@ def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> 
             jgem.write_links(model, drafts.enter_context(replacing(options.links)))
         if options.plot:
             _draw(model, drafts.enter_context(replacing(options.plot)), options.plot.suffix)
+        if events is not None and options.report:
+            page = drafts.enter_context(replacing(options.report))
+            jgem.write_report(result, events, page, title=title_of(options))
 
     if options.json:
         print_json(_as_record(result, model, kind, options.rates) | extra)
@@ -49,6 +56,11 @@ def report(result: Fit | Model, options: Namespace, kind: str, **extra: Any) -> 
     if options.rates:
         tables += [jgem.tgem.rate_table(model, label, limit=None) for label in model.labels]
     print(*tables, sep="\n\n")
+
+
+def title_of(options: Namespace) -> str:
+    """A page's heading. It leaves out the log's folder, since a page is made to be passed on."""
+    return name_of([Path(name).name for name in getattr(options, "file", ["jgem demo"])])
 
 
 def print_json(record: dict[str, Any]) -> None:
@@ -100,11 +112,8 @@ def _plain(value: Any) -> Any:
 
 
 def _draw(model: Model, path: Path, suffix: str) -> None:
-    import matplotlib
+    from matplotlib.figure import Figure
 
-    matplotlib.use("agg")  # a file needs no window, and there may be no display
-    from matplotlib import pyplot
-
-    jgem.plot.graph(model)
-    pyplot.savefig(path, format=suffix[1:].lower(), dpi=130, bbox_inches="tight")
-    pyplot.close()
+    figure = Figure()
+    jgem.plot.graph(model, figure)
+    figure.savefig(path, format=suffix[1:].lower(), dpi=130, bbox_inches="tight")

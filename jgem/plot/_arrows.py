@@ -144,27 +144,31 @@ def _add_key(ax: Axes, names: Names, edges: Sequence[Edge], links: Sequence[Link
         names.legend(ax, list(key.values()), list(key), **below)
 
 
-def _signs(edge: Edge) -> list[int]:
-    """Whether each window clearly excites (1), clearly inhibits (-1), or neither (0)."""
-    intervals = edge.intervals or [(effect, effect) for effect in edge.effects]
-    return [int(low > 0) - int(high < 0) for low, high in intervals]
-
-
 def _colour(edge: Edge) -> str:
-    return BOTH if {1, -1} <= {*_signs(edge)} else EXCITES if edge.effect > 0 else INHIBITS
+    return BOTH if {1, -1} <= {*edge.signs} else EXCITES if edge.effect > 0 else INHIBITS
+
+
+def kind_of_effect(edge: Edge) -> str:
+    """Whether an edge excites, inhibits or clearly does each at some lag, in words."""
+    return _MEANINGS[_colour(edge)]
+
+
+def acting_lags(edge: Edge, dated: bool) -> str:
+    """The span of the lags at which an edge acts, without the wait before a delayed effect."""
+    acting = _acting(edge)
+    return window(edge.windows[acting[0]][0], edge.windows[acting[-1]][1], dated)
+
+
+def _acting(edge: Edge) -> list[int]:
+    """The windows with a clear effect, or all if there is none."""
+    return [at for at, sign in enumerate(edge.signs) if sign] or list(range(len(edge.windows)))
 
 
 def _describe(edge: Edge, dated: bool, detailed: bool) -> str:
-    """The lags at which an edge clearly acts. The wait before a delayed effect is left out."""
-    signs = _signs(edge)
-    acting = [at for at, sign in enumerate(signs) if sign] or list(range(len(signs)))
-    if detailed and len(acting) <= 3:
-        lines = [
-            f"{window(*edge.windows[at], dated)} \N{MULTIPLICATION SIGN}{ratio(edge.effects[at])}"
-            for at in acting
-        ]
-    else:
-        lines = [window(edge.windows[acting[0]][0], edge.windows[acting[-1]][1], dated)]
-    if source := getattr(edge, "source", None):
-        lines[-1] += f"\n{source}" if detailed else f", {source}"
-    return "\n".join(lines)
+    lines = [
+        f"{window(*edge.windows[at], dated)} \N{MULTIPLICATION SIGN}{ratio(edge.effects[at])}"
+        for at in _acting(edge)
+    ]
+    if not detailed or len(lines) > 3:
+        lines = [acting_lags(edge, dated)]
+    return "\n".join([*lines, *filter(None, [edge.source])])

@@ -10,9 +10,18 @@ from matplotlib.ticker import FuncFormatter, Locator, NullLocator
 from jgem._display import lag
 from jgem._errors import InputError
 from jgem._events.events import Label
-from jgem._model import CONFIDENCE, Fit, Model, as_model, ranked_links
+from jgem._model import CONFIDENCE, Edge, Fit, Model, as_model, ranked_links
 from jgem._verbs.edges import edges
-from jgem.plot._style import EXCITES, FAINT, INHIBITS, INK, Names, axes_or_new, mark_logarithmic
+from jgem.plot._style import (
+    EXCITES,
+    FAINT,
+    INHIBITS,
+    INK,
+    Names,
+    axes_or_new,
+    mark_logarithmic,
+    spaced,
+)
 
 _WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis
 _DIGIT = 0.64  # the width of a digit, in ems
@@ -34,9 +43,7 @@ def effect(
     model = as_model(model)
     wanted = str(parent), str(child)
     found = {
-        getattr(edge, "source", None): edge
-        for edge in edges(model)
-        if (str(edge.parent), str(edge.child)) == wanted
+        edge.source: edge for edge in edges(model) if (str(edge.parent), str(edge.child)) == wanted
     }
     edge = found.get(source, next(iter(found.values()), None) if source is None else None)
     if edge is None:
@@ -48,10 +55,7 @@ def effect(
 
     lo, hi = np.transpose(edge.windows)
     intervals = np.array(edge.intervals or np.transpose([edge.effects] * 2))
-    # An effect or an interval may be infinite: it then runs to the frame.
-    finite = [value for value in (0, *edge.effects, *intervals.flat) if abs(value) < 50]
-    spare = 0.15 * max(np.ptp(finite), 0.5)
-    frame = min(finite) - spare, max(finite) + spare
+    frame = effect_frame(edge)
     factors, bands = (np.exp(np.clip(logs, *frame)) for logs in (edge.effects, intervals))
     colours = [EXCITES if factor > 1 else INHIBITS for factor in factors]
     if edge.intervals:
@@ -60,7 +64,7 @@ def effect(
     ax.hlines(factors, lo, hi, colours, linewidth=2, clip_on=False)
     ax.axhline(1, color=FAINT, linewidth=0.8, zorder=0)
 
-    if hi[-1] > _WIDE * hi[0]:
+    if needs_logarithm(edge):
         ax.set_xscale("symlog", linthresh=hi[0], linscale=0.5)
     strongest = edge.windows[int(np.argmax(np.abs(edge.effects)))]
     ticks = [0, hi[-1], *strongest[::-1], *np.unique(edge.windows)]
@@ -73,9 +77,22 @@ def effect(
     ax.set(xlabel="time since the parent's event", ylabel=f"effect on rate{shaded}")
     names = Names((edge.parent, edge.child) if edge.parent != edge.child else (edge.child,))
     title = names.pair(edge.parent, edge.child)
-    title += f" ({edge.source})" if getattr(edge, "source", None) else ""
+    title += f" ({edge.source})" if edge.source else ""
     ax.set_title(title, color=INK, fontsize="medium", **names.style)
     return ax
+
+
+def effect_frame(edge: Edge) -> tuple[float, float]:
+    """The log rate ratios that a picture spans. An infinite effect or interval runs to the frame."""
+    values = 0, *edge.effects, *np.ravel(edge.intervals or ())
+    finite = [value for value in values if abs(value) < 50]
+    spare = 0.15 * max(np.ptp(finite), 0.5)
+    return min(finite) - spare, max(finite) + spare
+
+
+def needs_logarithm(edge: Edge) -> bool:
+    """Whether the first window would be too narrow to see on a linear axis of lags."""
+    return edge.windows[-1][1] > _WIDE * edge.windows[0][1]
 
 
 class _Spaced(Locator):
@@ -91,9 +108,4 @@ class _Spaced(Locator):
         axes = self.axis.axes
         places = axes.get_xaxis_transform().transform([(value, 0) for value in self._wanted])[:, 0]
         em = float(self.axis.majorTicks[0].label1.get_fontsize()) * axes.figure.dpi / 72
-        halves = self._letters * _DIGIT * em / 2
-        kept: list[int] = []
-        for at in range(len(places)):
-            if (np.abs(places[kept] - places[at]) >= halves[kept] + halves[at]).all():
-                kept.append(at)
-        return sorted(self._wanted[kept])
+        return sorted(self._wanted[spaced(places, self._letters * _DIGIT * em)])

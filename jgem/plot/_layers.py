@@ -17,7 +17,7 @@ _LANE_GAP = 7.0  # between two boxes of one layer
 _LAYER_GAP = 22.0  # the least between two layers, where lines change lanes
 _STEEPEST = 4  # steeper lines would run together
 _STUB = 4.0  # the straight end of a line, for its head
-_SHAPE = 1.6  # the width of a screen over its height
+_SCREEN = 900.0  # the width that can be read without scrolling sideways
 
 
 class Layout(NamedTuple):
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(sizes: Complex[np.ndarray, "box"], pairs: Sequence[tuple[int, int]]) -> Layout:
-    """Place the nodes from left to right, or downwards if that suits a screen much better.
+    """Place the nodes from left to right, or downwards if only that is narrow enough to read.
 
     Args:
         sizes: The width and height of each node, and then of each pair's caption.
@@ -46,11 +46,8 @@ def lay_out(sizes: Complex[np.ndarray, "box"], pairs: Sequence[tuple[int, int]])
     across = _spread(cells, routes, sizes, turn=1)
     down = _spread(cells, routes, sizes.imag + 1j * sizes.real, turn=-1j)
 
-    def room(layout: Layout) -> float:
-        size = layout.corners[1] - layout.corners[0]
-        return max(size.real / _SHAPE, size.imag)
-
-    chosen = down if room(down) < 0.7 * room(across) else across
+    wide, narrow = ((layout.corners[1] - layout.corners[0]).real for layout in (across, down))
+    chosen = down if wide > _SCREEN and narrow < 0.8 * wide else across
     return chosen._replace(centres=chosen.centres[:boxes])
 
 

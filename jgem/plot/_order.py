@@ -28,7 +28,9 @@ def causal_order(
         driven[parent] -= weight
         driven[child] += weight
     groups = nx.community.louvain_communities(joined, seed=0)
-    groups.sort(key=lambda group: (len(group) == 1, sum(map(driven.__getitem__, group)), min(group)))
+    groups.sort(
+        key=lambda group: (len(group) == 1, sum(map(driven.__getitem__, group)), min(group))
+    )
     keys = {at: (rank, driven[at], at) for rank, group in enumerate(groups) for at in group}
     return [labels[place] for place in _sorted(joined, arrows, keys)]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -51,6 +52,15 @@ def mark_logarithmic(axis: Axis, span: float, prefix: str = "") -> None:
     axis.set_major_locator(LogLocator(subs=marks))
     axis.set_major_formatter(FuncFormatter(lambda value, _: prefix + number(value)))
     axis.set_minor_formatter(NullFormatter())
+
+
+def spaced(places: Sequence[float] | np.ndarray, sizes: Sequence[float] | np.ndarray) -> list[int]:
+    """The texts along an axis that have room, if the first have the first claim."""
+    kept: list[int] = []
+    for at, (place, size) in enumerate(zip(places, sizes, strict=True)):
+        if all(2 * abs(place - places[other]) >= size + sizes[other] for other in kept):
+            kept.append(at)
+    return kept
 
 
 class Names:

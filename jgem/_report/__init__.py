@@ -1,0 +1,1 @@
+"""One self-contained web page about a model and its log."""
