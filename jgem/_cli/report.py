@@ -100,6 +100,8 @@ def _as_record(result: Fit | Model, model: Any, kind: str, rates: bool) -> dict[
 def _plain(value: Any) -> Any:
     if hasattr(value, "__array__"):
         value = np.asarray(value).tolist()
+    if isinstance(value, str | int):
+        return value
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "_asdict"):

@@ -103,7 +103,34 @@ COMPARE = Verb(
     model=False,
 )
 
+
+def _attribute(model: Any, events: Any, count: int = 20) -> tuple[Any, int]:
+    return jgem.attribute(model, events), count
+
+
+def _attribution_record(found: tuple[Any, int]) -> dict[str, Any]:
+    causes, count = found
+    events = causes.events
+    each = {
+        "times": events.times,
+        "labels": [events.labels[code] for code in events.codes],
+        "sequences": list(map(events.sequence_names.__getitem__, events.sequence_codes)),
+    }
+    each |= fields("parents", "probabilities", "roots")(causes)
+    return {"incidents": causes.incidents(count), "events": each}
+
+
+ATTRIBUTE = Verb(
+    "attribute",
+    "find each event's likeliest cause, and list the largest incidents",
+    _attribute,
+    _attribution_record,
+    [option("--count", "N", "how many incidents; default 20", type=values.count)],
+    table=lambda found: found[0].table(found[1]),
+)
+
 VERBS = (
+    ATTRIBUTE,
     CHECK,
     COMPARE,
     EXPLAIN,

@@ -83,7 +83,7 @@ def effect(
 
 
 def effect_frame(edge: Edge) -> tuple[float, float]:
-    """The log rate ratios that a picture spans. An infinite effect or interval runs to the frame."""
+    """The log rate ratios that a picture spans. Anything infinite runs to the frame."""
     values = 0, *edge.effects, *np.ravel(edge.intervals or ())
     finite = [value for value in values if abs(value) < 50]
     spare = 0.15 * max(np.ptp(finite), 0.5)

@@ -1,18 +1,26 @@
 """The pictures show what the model says. A missing glyph or a failed layout is a warning."""
 
+import dataclasses
 import io
 import math
 import unicodedata
 
+import networkx as nx
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 import jgem
-from jgem import par, plot, tgem
+from jgem import loglinear, par, plot, tgem
 from jgem._model import Role
+from jgem.plot._arrows import draw_arrows
+from jgem.plot._layers import lay_out
+from jgem.plot._order import causal_order
 from jgem.plot._style import BOTH, EXCITES, INHIBITS, LINK_MEANING, LINKED
 from jgem.tgem._fit import Trace
 from tests.show.models import HOSTILE, chain, fitted, log, mixed, with_roles
@@ -57,6 +65,63 @@ def test_captions_of_opposite_arrows_do_not_overlap():
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 12
 
 
+def model_of(pairs, labels):
+    parents = {child: {p: [1] for p, c in pairs if c == child} for _, child in pairs}
+    weights = {child: {parent: [1.0] for parent in own} for child, own in parents.items()}
+    return loglinear.model(loglinear.structure(parents, labels), dict.fromkeys(labels, 1), weights)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.sets(st.tuples(*[st.integers(0, 7)] * 2), max_size=14))
+def test_only_an_edge_on_a_cycle_points_backwards_and_no_boxes_overlap(pairs):
+    edges = model_of(pairs, range(8)).edges()
+    order, graph = causal_order(range(8), edges, []), nx.DiGraph(list(pairs))
+    assert sorted(order) == list(range(8))
+    for parent, child in pairs:
+        assert order.index(parent) < order.index(child) or nx.has_path(graph, child, parent)
+
+    lines = [tuple(sorted(map(order.index, pair))) for pair in pairs if pair[0] != pair[1]]
+    sizes = np.array([40 + 9 * at + 20j for at in range(8)] + [30 + 10j] * len(lines))
+    layout = lay_out(sizes, lines)
+    boxes = [
+        Bbox([(at.real, at.imag) for at in (centre - size / 2, centre + size / 2)])
+        for centre, size in zip(layout.centres, sizes, strict=True)
+    ]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+    for caption, (line, ends) in enumerate(zip(layout.lines, lines, strict=True), start=8):
+        met = [at for at, box in enumerate(boxes) if line.intersects_bbox(box.padded(0.1), False)]
+        assert met == [*ends, caption]
+
+
+def test_causes_come_first_whatever_their_names():
+    model = model_of([("z", "m"), ("m", "a"), ("z", "a")], "amz")
+    places = {text.get_text(): text.get_position()[0] for text in plot.graph(model).texts}
+    assert places["z"] < places["m"] < places["a"]
+    assert [tick.get_text() for tick in plot.graph(model, kind="matrix").get_yticklabels()] == [
+        *"zma"
+    ]
+
+
+def test_a_caption_gives_the_lags_that_act_and_the_source():
+    graph = loglinear.structure({"B": {"A": [5, 9]}})
+    [edge] = loglinear.model(graph, {"A": 1, "B": 1}, {"B": {"A": [0, math.log(2)]}}).edges()
+    edges = [edge, dataclasses.replace(edge, source="neighbours")]
+    caption = "(5, 9] \N{MULTIPLICATION SIGN}2"
+    texts = [text.get_text() for text in draw_arrows(None, edges, [], "AB", False).texts]
+    assert texts == [caption, f"{caption}\nneighbours", "A", "B"]
+
+
+@pytest.mark.parametrize("ends", [[1, 1.1, 1.2, 1.3, 25], [1e-3, 2e-3, 50, 5e4, 6e4, 9e6]])
+def test_an_effects_ticks_do_not_overprint(ends):
+    graph = loglinear.structure({"B": {"A": ends}})
+    model = loglinear.model(graph, {"A": 1, "B": 1}, {"B": {"A": np.ones(len(ends))}})
+    ax = plot.effect(dataclasses.replace(model, dated=True), "A", "B", pyplot.subplots(1, 2)[1][0])
+    rendered(ax)
+    boxes = [tick.get_window_extent() for tick in ax.get_xticklabels()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+    assert {0, ends[-1]} <= set(ax.get_xticks()) <= {0, *ends}
+
+
 def test_an_edge_from_a_name_written_right_to_left_keeps_its_direction():
     title = plot.effect(chain(["\u05d0\u05d1", "x"]), "\u05d0\u05d1", "x").get_title()
     assert unicodedata.bidirectional(title[0]) == "L"  # the first letter sets the line's direction
@@ -74,7 +139,10 @@ def test_a_link_is_a_dashed_grey_line_and_context_is_not_drawn():
     assert (line.get_linestyle(), line.get_color()) == ("--", LINKED)
     assert to_hex(arrow.get_edgecolor()) == EXCITES
     places = {text.get_text(): text.get_position() for text in ax.texts}
-    ends = [min("ABCD", key=lambda name: math.dist(places[name], end)) for end in line.get_xydata()]
+    ends = [
+        min("ABCD", key=lambda name: math.dist(places[name], end))
+        for end in line.get_xydata()[[0, -1]]
+    ]
     assert ends == ["B", "C"]
     assert LINK_MEANING in rendered(ax)
     assert LINK_MEANING not in rendered(plot.graph(chain("AB")))
@@ -194,6 +262,8 @@ def test_a_fit_check_draws_the_scaled_distance():
     [
         (lambda: plot.graph(chain("AB"), kind="pie"), "kind must be"),
         (lambda: plot.effect(chain("AB"), "B", "A"), "no edge from 'B' to 'A'"),
+        (lambda: plot.effect(chain("AB"), "A", "B", source="end"), "with the source 'end'"),
+        (lambda: plot.graph(chain(range(400)), kind="arrows"), "too many to draw"),
         (lambda: plot.effect(mixed(), "B", "C"), "they are a link"),
         (lambda: plot.raster(log(), sequence="x"), "no sequence 'x'"),
         (lambda: plot.raster(log(), start=1e9), "start counts from"),

@@ -36,6 +36,15 @@ def test_intensity_gives_a_column_for_each_time(run):
     assert run(command, "--top", "1").out.endswith("... and 2 more\n")
 
 
+def test_attribute_gives_each_events_cause_and_the_incidents(run):
+    record = strict_json(run(f"attribute chain.jgem two.csv {WINDOW} --json").out)
+    each, [incident] = record["events"], record["incidents"]
+    assert (each["labels"], each["sequences"], each["parents"]) == ([*"ABC"], [*"xxy"], [-1, 0, -1])
+    assert each["probabilities"] == pytest.approx([1, 2 / 3, 1])
+    assert (incident["label"], incident["labels"]) == ("A", {"A": 1, "B": 1})
+    assert "A (1), B (1)" in run(f"attribute chain.jgem two.csv {WINDOW} --count 1").out
+
+
 def test_check_counts_what_the_model_expected(run):
     record = strict_json(run(f"check chain.jgem short.csv {WINDOW} --json").out)
     assert record["expected"] == pytest.approx([6, 4.4, 4.4])
