@@ -121,7 +121,7 @@ def _framed(canvas: Canvas, low: complex, high: complex) -> tuple[Axes, float]:
 
 
 def _extent(text: str, size: float, names: Names) -> complex:
-    font, lines = FontProperties(names.style["fontfamily"], size=size), text.split("\n")
+    font, lines = FontProperties(family=names.style["fontfamily"], size=size), text.split("\n")
     widths = (text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
     return complex(max(widths), _LEADING * size * len(lines))
 
