@@ -20,6 +20,7 @@ class Correlogram(NamedTuple):
         expected: The same, were the child spread evenly over each stretch.
         ties: The pairs at the very same time, which are on neither side.
         parents: The parent events that were used.
+        observed: Those that they were chosen from.
     """
 
     width: float
@@ -27,6 +28,7 @@ class Correlogram(NamedTuple):
     expected: Float[np.ndarray, "side bin"]
     ties: int
     parents: int
+    observed: int
 
 
 def correlogram(
@@ -43,7 +45,8 @@ def correlogram(
 
     starts, ends, _ = (np.asarray(field, np.int64) for field in events.stretches)
     parents = parents[parents > starts[np.searchsorted(ends, parents).clip(max=ends.size - 1)]]
-    parents = parents[:: -(-parents.size // _MOST_PARENTS) or 1].astype(np.int64)
+    observed = parents.size
+    parents = parents[:: -(-observed // _MOST_PARENTS) or 1].astype(np.int64)
     own = np.searchsorted(ends, parents)
     start, end = starts[own], ends[own]
 
@@ -56,4 +59,4 @@ def correlogram(
     rates = (through(end) - through(start)) / (end - start)
     counts, expected = np.abs(np.diff(passed)), np.abs(np.diff(borders, axis=1)) @ rates
     ties = int(passed[1, 0] - passed[0, 0])
-    return Correlogram(events.to_lag(width), counts, expected, ties, parents.size)
+    return Correlogram(events.to_lag(width), counts, expected, ties, parents.size, observed)

@@ -22,7 +22,7 @@ from jgem._files.storage import kind_of
 from jgem._host import full_precision
 from jgem._model import Edge, Fit, Model
 from jgem._report import charts
-from jgem._report.correlogram import correlogram
+from jgem._report.correlogram import Correlogram, correlogram
 from jgem._report.rows import edge_columns, link_columns
 from jgem._status import Status
 from jgem._verbs.attribute import attribute
@@ -48,9 +48,7 @@ class _Response(NamedTuple):
     edge: Edge
     effect: charts.Chart
     counts: charts.Chart
-    parents: int
-    sides: list[int]
-    ties: int
+    pairs: Correlogram
 
 
 def write_report(
@@ -75,6 +73,7 @@ def _page(result: Model | Fit, log: Events, title: str) -> str:
     with full_precision():
         model, events = on_host(result, log)
     edges, links, names = ranked_edges(model), ranked_links(model), short_names(model.labels, 60)
+    edges.sort(key=lambda edge: edge.is_self_loop)
     check = goodness_of_fit(model, events)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jgem._report", "."),
@@ -140,9 +139,9 @@ def _responses(model: Model, events: Events, edges: Sequence[Edge]) -> Iterator[
         parents = streams.get((edge.parent, edge.source), none)
         reach = edge.windows[edge.effects.index(edge.effect)][1]
         found = correlogram(events, parents, streams.get((edge.child, None), none), reach)
-        ties = found.ties - found.parents * edge.is_self_loop
+        found = found._replace(ties=found.ties - found.parents * edge.is_self_loop)
         both = charts.response_chart(edge, model.dated), charts.counts_chart(found, model.dated)
-        yield _Response(edge, *both, found.parents, found.counts.sum(axis=1).tolist(), ties)
+        yield _Response(edge, *both, found)
 
 
 def _streams(model: Model, events: Events) -> dict[tuple[Label, str | None], np.ndarray]:

@@ -1,6 +1,7 @@
 """A small graph as boxes and arrows, in layers from cause to effect."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -154,9 +155,13 @@ def kind_of_effect(edge: Edge) -> str:
 
 
 def acting_lags(edge: Edge, dated: bool) -> str:
-    """The span of the lags at which an edge acts, without the wait before a delayed effect."""
-    acting = _acting(edge)
-    return window(edge.windows[acting[0]][0], edge.windows[acting[-1]][1], dated)
+    """The lags of an edge's clearest window and its like neighbours. Dots stand for any others."""
+    acting, signs = _acting(edge), edge.signs
+    clearest = max(acting, key=lambda at: (edge.effects[at] == edge.effect, abs(edge.effects[at])))
+    runs = (list(run) for _, run in groupby(range(len(signs)), signs.__getitem__))
+    run = next(run for run in runs if clearest in run)
+    lags = window(edge.windows[run[0]][0], edge.windows[run[-1]][1], dated)
+    return lags + " \N{HORIZONTAL ELLIPSIS}" * (len(acting) > len(run))
 
 
 def _acting(edge: Edge) -> list[int]:

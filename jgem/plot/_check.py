@@ -34,7 +34,7 @@ def fit_check(check: GoodnessOfFit, ax: Canvas = None) -> Axes:
         curve = (below - grid * residuals.size) / math.sqrt(residuals.size or 1)
         if rank < _NAMED:
             handles += ax.plot(grid, curve, linewidth=1.2, zorder=3)
-            texts.append(f"p = {number(check.p_values[at], 2)}  {names[check.labels[at]]}")
+            texts.append(f"p = {number(check.p_values[at], 2)} for {names[check.labels[at]]}")
         else:
             ax.plot(grid, curve, color=FAINT, linewidth=0.5, alpha=0.6)
     names.legend(ax, handles, texts, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)

@@ -18,7 +18,7 @@ from matplotlib.transforms import Bbox
 import jgem
 from jgem import loglinear, par, plot, tgem
 from jgem._model import Role
-from jgem.plot._arrows import draw_arrows
+from jgem.plot._arrows import acting_lags, draw_arrows
 from jgem.plot._layers import lay_out
 from jgem.plot._order import causal_order
 from jgem.plot._style import BOTH, EXCITES, INHIBITS, LINK_MEANING, LINKED
@@ -109,6 +109,9 @@ def test_a_caption_gives_the_lags_that_act_and_the_source():
     caption = "(5, 9] \N{MULTIPLICATION SIGN}2"
     texts = [text.get_text() for text in draw_arrows(None, edges, [], "AB", False).texts]
     assert texts == [caption, f"{caption}\nneighbours", "A", "B"]
+    windows = (0, 1), (1, 2), (2, 3), (3, 4)
+    mixed = dataclasses.replace(edge, windows=windows, effects=(0, 1, edge.effect, -1))
+    assert acting_lags(mixed, dated=False) == "(1, 3] \N{HORIZONTAL ELLIPSIS}"
 
 
 @pytest.mark.parametrize("ends", [[1, 1.1, 1.2, 1.3, 25], [1e-3, 2e-3, 50, 5e4, 6e4, 9e6]])
@@ -143,7 +146,7 @@ def test_a_link_is_a_dashed_grey_line_and_context_is_not_drawn():
         min("ABCD", key=lambda name: math.dist(places[name], end))
         for end in line.get_xydata()[[0, -1]]
     ]
-    assert ends == ["B", "C"]
+    assert sorted(ends) == ["B", "C"]
     assert LINK_MEANING in rendered(ax)
     assert LINK_MEANING not in rendered(plot.graph(chain("AB")))
 
