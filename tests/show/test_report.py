@@ -56,8 +56,9 @@ def test_any_model_has_a_page_that_needs_nothing_else(kind, folder):
     assert all(
         place.startswith(("#", "data:")) for place in re.findall(r'(?:href|src)="(.*?)"', page)
     )
-    before, after = re.search(r"([\d,]+) before, ([\d,]+) after", page).groups()
-    assert int(after.replace(",", "")) > 1.5 * int(before.replace(",", ""))
+    sides = re.search(r"([\d,]+) before, ([\d,]+) after", page).groups()
+    before, after = (int(side.replace(",", "")) for side in sides)
+    assert after - before > 5 * (after + before) ** 0.5  # standard errors, were there no edge
     assert ("first cause" in page) == (kind != "par") == ("Not shown, because" not in page)
     assert jgem.goodness_of_fit(fitted(kind), log()).table().title in page
     assert not pyplot.get_fignums()
