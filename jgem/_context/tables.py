@@ -3,13 +3,16 @@
 import dataclasses
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jgem._context.binning import choose_bins
+from jgem._context.cases import Cases, find_cases
 from jgem._context.sequences import breaks_silence
 from jgem._context.variables import ORDER, Bins, Variable
 from jgem._events.events import Events, Label
-from jgem._host import namespace, pad
+from jgem._host import is_traced, namespace, pad
 from jgem._pytree import Array, pytree, static
 from jgem._windows.locate import take
 
@@ -69,11 +72,13 @@ class Context:
         variables: Each table's two variables.
         strides: Each table's stride.
         values: Each cell's log factor.
-        levels: The log factor in each of `sequences`. In any other it is 0.
+        levels: The log factor in each of `sequences`. In any other it is 0, but a simulation of one
+            borrows the levels of one of these.
         silences: For each of `sequences`, a span without events. A log with an event in one has
             other sequences under the same names, and gets no levels.
         sequences: The names, or else the positions, of the sequences that have `levels`.
         reads_order: Whether any table may read the order of events.
+        cases: How sequences open and end, if they are cases.
     """
 
     bins: Bins
@@ -84,6 +89,7 @@ class Context:
     silences: Float[Array, "2 part sequence"] | None = None
     sequences: tuple[Label, ...] = static(default=())
     reads_order: bool = static(default=True)
+    cases: Cases | None = None
 
     def on(self, events: Events | None) -> Factors:
         """The tables, with a level for each sequence of a log."""
@@ -94,18 +100,36 @@ class Context:
             levels = namespace(levels, foreign).where(foreign, 0, levels)
         return Factors(self.variables, self.strides, self.values, levels)
 
+    def places_of(self, events: Events) -> Int[Array, "sequence"]:
+        """Each sequence's column of `levels`, or -1 if training did not see it."""
+        foreign = self._is_foreign(events)
+        return namespace(foreign).where(foreign, -1, self._places(events))
+
+    def for_simulation(self, key: Array, place: Int[Array, ""]) -> Factors:
+        """The tables, with the levels in one column, or else in one that is drawn at random.
+
+        A whole column is drawn, because a sequence that is busy in one label often is in others.
+        """
+        factors = self.on(None)
+        if self.levels is None:
+            return factors
+        drawn = jax.random.randint(key, (), 0, len(self.sequences), np.int32)
+        column = jax.numpy.where(place < 0, drawn, place)
+        return factors._replace(levels=jax.numpy.asarray(self.levels)[:, column, None])
+
     def settled_on(self, events: Events) -> "Context":
         """The context that gives this log's rates from any part of its events."""
         if self.levels is None:
             return self
-        levels = None if self._is_foreign(events) else self.levels
-        return dataclasses.replace(self, levels=levels, silences=None)
+        if self._is_foreign(events):  # no name may match, but the levels can still be drawn from
+            return dataclasses.replace(self, silences=None, sequences=("",) * len(self.sequences))
+        return dataclasses.replace(self, silences=None)
 
     def trimmed(self) -> "Context | None":
         """The same context without spare tables, on the host; None if nothing is left."""
         tables = int(np.asarray(self.variables).any(axis=-1).sum(axis=-1).max())
         has_levels = self.levels is not None and bool(np.any(self.levels))
-        if not tables and not has_levels:
+        if not tables and not has_levels and self.cases is None:
             return None
         kept = (field[:, :tables] for field in (self.variables, self.strides, self.values))
         bins = self.bins
@@ -115,7 +139,7 @@ class Context:
             bins, *kept, *((self.levels, self.silences, self.sequences) if has_levels else ())
         )
         reads_order = bool(np.isin(self.variables, ORDER).any())
-        return dataclasses.replace(context, reads_order=reads_order)
+        return dataclasses.replace(context, reads_order=reads_order, cases=self.cases)
 
     def _places(self, events: Events) -> Int[np.ndarray, "sequence"]:
         """Each sequence's place among those of training, or -1."""
@@ -131,3 +155,13 @@ class Context:
             return np.False_
         places = self._places(events)
         return (breaks_silence(self.silences[..., places], events) & (places >= 0)).any()
+
+
+def with_cases(context: Context | None, events: Events) -> Context | None:
+    """The context of a log, with how its sequences open and end if they are cases."""
+    if is_traced(context, events) or (cases := find_cases(events)) is None:
+        return context
+    if context is None:
+        tables = Factors.none(len(events.labels), 0)[:3]
+        context = Context(choose_bins(events), *tables, reads_order=False)
+    return dataclasses.replace(context, cases=cases)

@@ -10,18 +10,14 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._context.responses import CovariateResponse, covariate_response
-from jgem._context.sequences import stage_anchors
-from jgem._context.situations import Dial
-from jgem._context.tables import Context, Factors
-from jgem._context.variables import Bins
+from jgem._context.tables import Context
 from jgem._events.events import Events, Label, find_label
 from jgem._host import bucket, full_precision, is_traced, namespace, pad
 from jgem._model import Edge, Link, RatePath, Role, links_among
 from jgem._pytree import Array
-from jgem._rates import likelihood
+from jgem._rates import likelihood, simulation
 from jgem._rates.layout import Rule, each_label, lay_out
 from jgem._rates.report import ANY_LABEL, ContextTerm, table_terms, window_terms
-from jgem._windows.simulate import Moment, simulate_windows
 from jgem._windows.timeline import Timeline
 
 
@@ -113,29 +109,8 @@ class WindowModel:
     def simulate(
         self, key: Array, duration: float, max_events: int, history: Events | None = None
     ) -> Events:
-        """Draw one sequence of events. With dates and no history, it starts at the Unix epoch."""
-        context, bins = self.context, None
-        factors = Factors.none(len(self.labels), 1) if context is None else context.on(history)
-        if context is not None and context.values.size:
-            xp, origin = namespace(context, history), context.bins.origin
-            elapsed = -xp.nan_to_num(origin).astype(float).sum()
-            if history is not None:
-                elapsed = (history.ends - stage_anchors(origin, history))[0] * history.tick
-            # Stages count from the history's start, which may lie beyond the simulation's ticks.
-            bins = dataclasses.replace(
-                context.bins, stages=xp.maximum(context.bins.stages - elapsed, 0)
-            )
-        return simulate_windows(
-            key,
-            self.structure.windows,
-            self.labels,
-            jax.tree_util.Partial(_simulated_rates, self.response, factors, bins),
-            duration,
-            max_events,
-            history,
-            dated=self.dated,
-            reads_order=context is not None and context.reads_order,
-        )
+        """Draw one sequence of events. One that training did not see borrows a level by the key."""
+        return simulation.simulate(self, key, duration, max_events, history)
 
     def settled_on(self, events: Events) -> Self:
         """The model that gives this log's rates from any part of its events."""
@@ -148,18 +123,3 @@ class WindowModel:
         """The log's index, and each label's rule on it."""
         timeline, rules = lay_out(self.structure, self.response, events, index)
         return timeline, jax.tree.map(jnp.asarray, rules) if is_traced(timeline, rules) else rules
-
-
-def _simulated_rates(
-    response: Any, factors: Factors, bins: Bins | None, counts: Array, moment: Moment
-) -> tuple[Float[Array, "label"], Array | None]:
-    situations = until = None
-    if bins is not None:
-        situation, left = Dial.of(bins, moment.timeline).in_simulation(factors.needs, moment)
-        situations, until = situation[:, None], moment.now + left
-
-    def rate(response: Any, factors: Factors, counts: Array) -> Array:
-        tabled = response.rates(counts[:, None], factors.at(situations))[0]
-        return tabled * jnp.exp(factors.levels[0])
-
-    return jax.vmap(rate)(response, factors, counts), until

@@ -118,7 +118,8 @@ def empty_timeline(end: Array, tick: Array, origin_parts: Array) -> Events:
 
 def end_parts(history: Events) -> Float[Array, "part 1"]:
     """The end of a single sequence, as three float32 that add up to it."""
-    rest = history.duration + history.origin_parts[1] + history.origin_parts[2]
+    rest = (history.ends[0] - history.starts[0]) * history.tick
+    rest = rest + history.origin_parts[1] + history.origin_parts[2]
     parts = history.origin_parts[0], rest, rest - rest.astype(np.float32)
     return namespace(history).stack(parts).astype(np.float32)
 

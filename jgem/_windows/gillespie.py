@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from jgem._events.events import Events, never
 from jgem._host import pad
@@ -20,6 +20,8 @@ from jgem._pytree import Array
 from jgem._windows.arrivals import Chances, Log, Spell, is_running, record
 from jgem._windows.loop import Repeat, get, put
 from jgem._windows.windows import UNUSED
+
+ENDED = -1  # the status of a case that has had its last event, until the simulation returns
 
 
 class Moment(NamedTuple):
@@ -42,7 +44,16 @@ class Moment(NamedTuple):
 
 # Maps unclipped counts [label, window] to rates [label], and to the tick up to which they hold if
 # no count changes and no event occurs (None: for ever). A pytree, such as jax.tree_util.Partial.
+# If it has a method `on(timeline)`, that is called once, and gives the rule to use.
 Rule: TypeAlias = Callable[[Array, Moment], tuple[Array, Array | None]]
+
+
+class Course(NamedTuple):
+    """How a case opens and ends. `Cases` describes the first two fields."""
+
+    openings: Float[Array, "label"]
+    endings: Float[Array, "label code"]
+    over: Float[Array, ""]  # the chance that it ended within its history
 
 
 class Setting(NamedTuple):
@@ -54,6 +65,8 @@ class Setting(NamedTuple):
     rule: Rule
     timeline: Events
     chances: Chances
+    course: Course | None = None
+    fates: Float[Array, "event"] | None = None  # uniforms: for the history, and then each event
 
 
 class Present(NamedTuple):
@@ -107,6 +120,12 @@ def start(setting: Setting, ticks: Array, codes: Array, max_events: int) -> Stat
     crossed, _ = lax.fori_loop(0, n_past.bit_length(), bisect, (first, stop))
     cursors = jnp.where(crossed < stop, members[crossed], none)
     spell = Spell.before_all(setting.chances, n_labels, dtype)
+    if setting.course is not None:
+        log = _ended_by_chance(setting, log, setting.course.over)
+        if not n_past:
+            # With no hazard left to spend, one event falls in the first tick, and no more.
+            rates, faint = setting.course.openings.astype(float), jnp.asarray(1e-30, float)
+            spell = Spell(spell.now, spell.stop + 1, 0 * faint, faint, rates)
     return State(
         present=Present(spell, crossed, cursors, log.ticks[cursors] + lags),
         log=log,
@@ -137,6 +156,10 @@ def _recorded(first: int, setting: Setting, state: State) -> State:
     spell, log, label = record(setting.chances, setting.timeline, present.spell, state.log, first)
     n_labels, slot, tick = state.newest.size, first + state.log.size, spell.now + 1
     fired = label < n_labels
+    if setting.course is not None:
+        before = jnp.where(slot > 0, get(log.codes, jnp.maximum(slot - 1, 0)), n_labels)
+        chance = jnp.where(fired, setting.course.endings[label, before], 0)
+        log = _ended_by_chance(setting, log, chance)
     idle = fired & (present.due >= never(tick.dtype))
     woken = idle & ((setting.parents == label) | (setting.parents == n_labels))
     previous = jnp.where(fired, get(state.newest, label), log.ticks.size - 1)
@@ -151,6 +174,11 @@ def _recorded(first: int, setting: Setting, state: State) -> State:
         newest=jnp.where(jnp.arange(n_labels, dtype=np.int32) == label, slot, state.newest),
         following=put(state.following, previous, slot),
     )
+
+
+def _ended_by_chance(setting: Setting, log: Log, chance: Float[Array, ""]) -> Log:
+    ends = get(setting.fates, log.size) < chance
+    return log._replace(status=jnp.where(ends, np.int32(ENDED), log.status))
 
 
 def _advance(first: int, setting: Setting, state: State, present: Present) -> Present:

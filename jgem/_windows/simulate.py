@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, never, split_origins
+from jgem._events.split import end_times
 from jgem._host import bucket, is_traced, pad, traceable
 from jgem._model import LAST_EVENTS
 from jgem._pytree import Array
@@ -24,17 +25,18 @@ from jgem._windows.arrivals import (
     in_narrowest_ticks,
     tick_bits,
 )
-from jgem._windows.gillespie import Moment, Rule
+from jgem._windows.gillespie import Course, Moment, Rule
 from jgem._windows.loop import run_while
 from jgem._windows.windows import UNUSED, Windows
 
-__all__ = ["Moment", "Rule", "simulate_windows"]
+__all__ = ["Course", "Moment", "Rule", "simulate_windows"]
 
 # Ticks are fine enough if rounding moves a window's width by under a thousandth, and if few events
 # share a tick with the one before, whose effect they miss.
 _LEAST_WIDTH = 1024
 _EVENTS_PER_TIE = 256
 _CHANCE_TIES = 4
+_FATE_STREAM = 2  # folded into the key; `draw_chances` takes those below
 
 
 class _Past(NamedTuple):
@@ -64,18 +66,23 @@ def simulate_windows(
     *,
     dated: bool = False,
     reads_order: bool = False,
+    course: Course | None = None,
+    origin: Float[Array, "part 1"] | None = None,
 ) -> Events:
     """Draw one sequence, padded to `max_events`, as `Model.simulate` describes.
 
     A window whose parent is `len(labels)` counts events of any label. A rule that reads the ticks
     of the latest events must say so in `reads_order`, or those beyond all windows are moved up.
     A larger `max_events` continues the same sequence. One that is cut short ends where it stopped.
+    Given a `course`, it is a case: it opens with an event, and ends with one if it does so in time.
+    Without a history it starts at `origin`, or else at 0.
     """
     past = _recall(history, windows, len(labels))
-    run = functools.partial(
-        _run, key, windows, rule, duration, past, reads_order, len(labels), max_events
-    )
-    events = in_narrowest_ticks(run, is_traced(key, windows, rule, duration, past))
+    if history is None and origin is not None:
+        past = past._replace(origin_parts=origin)
+    given = key, windows, rule, course, duration, past
+    run = functools.partial(_run, *given, reads_order, len(labels), max_events)
+    events = in_narrowest_ticks(run, is_traced(given))
     return dataclasses.replace(events, labels=tuple(labels), dated=dated)
 
 
@@ -95,15 +102,16 @@ def _recall(history: Events | None, windows: Windows, n_labels: int) -> _Past:
         among_last = kept[::-1].cumsum()[::-1] <= LAST_EVENTS
         kept &= (ages <= 2 * np.max(windows.hi, initial=0)) | (ages == newest[codes]) | among_last
     size = bucket(int(kept.sum()), 64)
-    origin = split_origins(history.origins + np.asarray(history.duration))
+    origin = split_origins(end_times(history))
     return _Past(pad(ages[kept], size, 0), pad(codes[kept], size, n_labels), origin)
 
 
-@functools.partial(jax.jit, static_argnums=(6, 7, 8))
+@functools.partial(jax.jit, static_argnums=(7, 8, 9))
 def _run(
     key: Array,
     windows: Windows,
     rule: Rule,
+    course: Course | None,
     duration: Float[Array, ""],
     past: _Past,
     reads_order: Bool[Array, ""],
@@ -120,10 +128,13 @@ def _run(
         windows.parents,
         gillespie.along_ends(jnp.stack([windows.parents] * 2), UNUSED),
         gillespie.along_ends(lags, 0),
-        rule,
+        rule.on(timeline) if hasattr(rule, "on") else rule,
         timeline,
         draw_chances(key, max_events),
     )
+    if course is not None:
+        words = draw_chances(jax.random.fold_in(key, _FATE_STREAM), max_events)[:, 0]
+        setting = setting._replace(course=course, fates=(words >> 8).astype(float) * 2.0**-24)
     # Padding in the history becomes events so old that they have left every window.
     ticks = jnp.where(past.codes < n_labels, -timeline.to_ticks(past.ages), -never(dtype))
     state = gillespie.start(setting, ticks, past.codes, max_events)
@@ -131,13 +142,16 @@ def _run(
     present, log, *_ = run_while(gillespie.running, step, setting, state)
 
     coarse = log.ties > _CHANCE_TIES + log.size // _EVENTS_PER_TIE
-    log = log._replace(status=jnp.where(coarse, Status.COARSE_TICKS, log.status))
+    status = jnp.where(log.status == gillespie.ENDED, Status.OK, log.status)
+    log = log._replace(status=jnp.where(coarse, Status.COARSE_TICKS, status))
     events, end = log.on(timeline, present.spell, past.codes.size), timeline.ends[0]
     rounded = (lags * timeline.tick != jnp.stack([windows.lo, windows.hi])).any(axis=0)
     narrow = rounded & (lags[1] - lags[0] < _LEAST_WIDTH) & (lags[0] < end)
     status = jnp.where(narrow.any() | (end < _LEAST_WIDTH), Status.COARSE_TICKS, events.status)
     status = jnp.where((duration > 0) & jnp.isfinite(duration), status, Status.BAD_VALUES)
-    return dataclasses.replace(events, status=status.astype(np.int32))
+    # A case's first event is history, as it is in a log of cases that was read.
+    starts = events.starts + int(course is not None and not past.codes.size)
+    return dataclasses.replace(events, starts=starts, status=status.astype(np.int32))
 
 
 def _timeline(duration: Array, reach: Array, origin_parts: Array, dtype: np.dtype) -> Events:

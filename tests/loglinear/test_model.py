@@ -119,7 +119,11 @@ def test_a_new_sequence_has_no_level_nor_has_an_old_name_in_another_log():
 def test_simulated_events_follow_the_models_own_rates(make, seed):
     model = make(seed)
     events = jgem.simulate(0, model, 20_000 * HOUR)
-    assert jgem.goodness_of_fit(model, events).p_values.min() > ALARM / 3
+    # The new sequence has borrowed the levels of one of the two that the model knows.
+    named = (dataclasses.replace(events, sequences=(name,)) for name in model.context.sequences)
+    trusting = with_context(model, dataclasses.replace(model.context, silences=None))
+    other, own = sorted(jgem.goodness_of_fit(trusting, one).p_values.min() for one in named)
+    assert other < ALARM / 3 < own
     assert jgem.goodness_of_fit(with_context(model, None), events).p_values.min() < ALARM
 
 
