@@ -118,6 +118,13 @@ def parser() -> ArgumentParser:
     _add_seed(simulate)
     _add_path(simulate, "--out", "FILE", "write here instead of to standard output")
 
+    monitor = command("monitor", "score the next batch of a log, and give each event's cause")
+    monitor.add_argument("saved", type=Path, metavar="STATE", help="a model, or a file from --out")
+    _add_reader(monitor, files="*")
+    monitor.add_argument("--through", metavar="TIME", help="also score silence up to this time")
+    _add_path(monitor, "--out", "STATE", "save the state for the next batch")
+    _add_json(monitor)
+
     for verb in VERBS:
         _add_verb(command(verb.name, verb.summary), verb)
     return root
@@ -190,10 +197,10 @@ def _add_learner_options(command: ArgumentParser) -> None:
     add("max_windows", "the most windows for one label", type=values.count, metavar="N")
 
 
-def _add_reader(command: ArgumentParser) -> None:
+def _add_reader(command: ArgumentParser, files: str = "+") -> None:
     command.add_argument(
         "file",
-        nargs="+",
+        nargs=files,
         metavar="FILE",
         help="CSV, JSON, a workbook, XES, Parquet or Feather, perhaps compressed; "
         "several or a pattern are one log, and - is standard input",
