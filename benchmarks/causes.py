@@ -118,13 +118,14 @@ def calibration(probabilities: np.ndarray, right: np.ndarray) -> tuple[float, fl
     return misses.sum() / sizes.sum(), (misses[full] / sizes[full]).max()
 
 
-def accuracy(names: list[str], seeds: int) -> None:
-    """Learn with the defaults, attribute, and compare with the true model."""
+def accuracy(names: list[str], seeds: int, settings: jgem.Settings) -> None:
+    """Learn, attribute, and compare with the true model."""
     print("| Case | Seed | Right | True model | Ratio | Mean miss | Worst bin |")
     for name in names or CASES:
         for seed in range(seeds):
             truth = draw(CASES[name], 30_000, seed)
-            causes = jgem.attribute(jgem.learn(truth.events, progress=False), truth.events)
+            fit = jgem.learn(truth.events, settings=settings, progress=False)
+            causes = jgem.attribute(fit, truth.events)
             right, best = causes.parents == truth.parents, truth.likeliest() == truth.parents
             figures = right.mean(), best.mean(), right.mean() / best.mean()
             figures += calibration(causes.probabilities, right)
@@ -174,10 +175,11 @@ def main() -> None:
     parser.add_argument("what", choices=("accuracy", "speed", "monitor"))
     parser.add_argument("names", nargs="*", help="cases; or a saved model, a folder and a data set")
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--window-price", type=float, default=jgem.Settings().window_price)
     parser.add_argument("--batches", type=int, default=40)
     options = parser.parse_args()
     if options.what == "accuracy":
-        accuracy(options.names, options.seeds)
+        accuracy(options.names, options.seeds, jgem.Settings(window_price=options.window_price))
     elif options.what == "speed":
         speed()
     else:
