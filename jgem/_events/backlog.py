@@ -268,7 +268,7 @@ def _advanced(
         ends = np.maximum(ends, until)
     if backlog.topology is not None:
         # Linked sequences move on together, or each would hold back its neighbours' history.
-        told = at[has_begun & ~carries_on]
+        told = at[~carries_on & ~np.isnan(ends[at])]
         pauses[told] = ends[told]
         ends = np.maximum(ends, np.fmax.reduce(ends, initial=latest))
     backlog = dataclasses.replace(backlog, beginnings=beginnings, reached=ends)

@@ -21,18 +21,19 @@ NO_PARENT = -1
 
 
 class Bands(NamedTuple):
-    """One label's causal windows, cut where they overlap, so that no event is in two bands."""
+    """One label's windows, cut where they overlap, so that no event is in two bands."""
 
     windows: Windows  # in ticks
     within: Bool[Array, "band window"]
+    causal: Bool[Array, "band"]  # whether its events were shown to be causes
     size: Int[Array, ""]  # how many are not padding
 
     @staticmethod
-    def of(windows: Windows, causal: Bool[np.ndarray, "window"]) -> "Bands":
-        """Cut one label's windows, on the host."""
+    def of(windows: Windows, any_label: int, causal: Bool[np.ndarray, "window"]) -> "Bands":
+        """Cut one label's windows, on the host. Those on any label are left out."""
         found = []
-        for parent in np.unique(windows.parents[causal]):
-            own = causal & (windows.parents == parent)
+        for parent in np.setdiff1d(windows.parents, [UNUSED, any_label]):
+            own = windows.parents == parent
             for lo, hi in pairwise(np.union1d(windows.lo[own], windows.hi[own])):
                 if (within := own & (windows.lo <= lo) & (hi <= windows.hi)).any():
                     found.append((parent, lo, hi, within))
@@ -43,7 +44,8 @@ class Bands(NamedTuple):
             for at, (field, fill) in enumerate(fields)
         )
         within = np.array([band[-1] for band in found], bool).reshape(-1, causal.size)
-        return Bands(Windows(*cut), pad(within.T, room, False).T, np.int32(len(found)))
+        within = pad(within.T, room, False).T
+        return Bands(Windows(*cut), within, (within & causal).any(axis=1), np.int32(len(found)))
 
 
 class Shares(NamedTuple):
@@ -61,6 +63,7 @@ def likeliest_parents(
     rule: Rule,
     bands: Bands,
     originals: Int[Array, "slot"],
+    ongoing: Int[Array, "band event"],
     now: Int[Array, "event"],
     sequences: Int[Array, "event"],
 ) -> Shares:
@@ -70,19 +73,21 @@ def likeliest_parents(
     in proportion to each band's gain: the mean of what the rate loses without it, and of what it
     adds alone. Where effects add, that is the exact posterior. Where two interact, it is their
     Shapley value. A band's events have equal parts of its share, and the latest stands for them.
+    The share of a band that was not shown to be causal names no parent, but casts doubt on "none".
 
     Args:
         timeline: The log.
         rule: The label's rule.
         bands: Its bands.
         originals: The event that each slot of the index holds, or holds a copy of.
+        ongoing: The event in progress that stands for a lasting band, and else `NO_PARENT`.
         now: The tick before each event.
         sequences: Each event's sequence.
     """
 
     def look(windows: Windows) -> tuple[Array, Array]:
         near, far = cursors_at(timeline, windows, now, sequences)
-        return near, (near - far) * (windows.parents != UNUSED)[:, None]
+        return near, timeline.held(windows.parents, near, far)
 
     (_, counts), (latest, held) = look(rule.windows), look(bands.windows)
     situations = None
@@ -107,13 +112,15 @@ def likeliest_parents(
     gains = jax.lax.fori_loop(jnp.int32(0), bands.size, weigh, jnp.zeros(held.shape, rate.dtype))
     background = jnp.where(rate > 0, jnp.minimum(rates(emptied(gains > 0)) / rate, 1), 1)
     each = jnp.where(gains > 0, gains / gains.sum(axis=0, keepdims=True), 0) / jnp.maximum(held, 1)
+    unshown = jnp.where(bands.causal[:, None], 0, each * held).sum(axis=0) * (1 - background)
+    each = jnp.where(bands.causal[:, None], each, 0)
     # One event may act through several sources, such as its label and its mark.
-    candidates = take(originals, latest)
+    candidates = jnp.where(ongoing == NO_PARENT, take(originals, latest), ongoing)
     chances = ((candidates[:, None] == candidates[None]) * each[None]).sum(axis=1)
     best = jnp.take_along_axis(candidates, chances.argmax(axis=0)[None], axis=0)[0]
     chance = chances.max(axis=0) * (1 - background)
-    parents = jnp.where(chance > background, best, NO_PARENT)
-    probabilities = jnp.minimum(jnp.maximum(chance, background), 1)
+    parents = jnp.where(chance > background + unshown, best, NO_PARENT)
+    probabilities = jnp.where(parents == NO_PARENT, background, jnp.minimum(chance, 1))
     return Shares(parents, probabilities, background, rule.rates(counts, situations, sequences))
 
 

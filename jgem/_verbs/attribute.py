@@ -18,7 +18,6 @@ from jgem._rates.model import WindowModel
 from jgem._rates.shares import NO_PARENT, Bands, Shares, likeliest_parents
 from jgem._verbs.inputs import as_count, on_host
 from jgem._windows.timeline import Timeline
-from jgem._windows.windows import UNUSED
 
 _EVENTS_A_CALL = 1024
 _INCIDENTS_SHOWN = 20
@@ -56,7 +55,7 @@ class Attribution(Tabular):
 
     Attributes:
         events: The log, with the model's labels.
-        parents: The position of the likeliest parent, or -1 if it is likelier that there is none.
+        parents: The position of the likeliest parent, or -1 if it is likelier that no edge acted.
         probabilities: The probability that this parent, or "none", is right.
         roots: The position of the event at which the chain of parents begins, perhaps its own.
         background: The probability that the event has no parent.
@@ -141,7 +140,7 @@ def attribute(model: Model | Fit, events: Events) -> Attribution:
     """Give every event its likeliest parent event, the probability of that, and its root.
 
     An earlier event's probability is its share of the rate at which the later one occurred. Only
-    edges and outside inputs are causes: what links and context add counts as background.
+    edges and outside inputs are causes. What a link adds counts neither for a parent nor for none.
 
     Args:
         model: A log-linear or timescale model, or a fit.
@@ -183,20 +182,28 @@ def find_causes(
     originals = jax.device_put(_originals(model, events, timeline))
     now = (events.ticks[chosen] - 1).astype(timeline.last.dtype)
     sequences, causal = events.sequence_codes[chosen], _causal(model)
-    calls = []
+    calls, lasts = [], np.append(np.asarray(timeline.spans) > 0, False)
+    ongoing = _ongoing(events) if lasts.any() else []
     for child, own in enumerate(_by_code(events.codes[chosen])):
         if own.size:
             rule = rules.of_label(child)
             slots = rule.windows.parents.size
-            bands = Bands.of(rule.windows, pad(causal[child, :slots], slots, False))
+            bands = Bands.of(
+                rule.windows, timeline.any_label, pad(causal[child, :slots], slots, False)
+            )
             parts = np.split(own, range(_EVENTS_A_CALL, own.size, _EVENTS_A_CALL))
             calls += [(rule, bands, part) for part in parts]
     work = compiling_once(likeliest_parents)
 
     def run(call: tuple) -> Shares:
-        *label, part = call
-        times = (pad(field[part], _EVENTS_A_CALL, 0) for field in (now, sequences))
-        return work(timeline, *label, originals, *times)
+        rule, bands, part = call
+        times = [pad(field[part], _EVENTS_A_CALL, 0) for field in (now, sequences)]
+        parents = bands.windows.parents
+        in_progress = np.full((parents.size, _EVENTS_A_CALL), NO_PARENT, np.int32)
+        for band in np.flatnonzero(lasts[parents]):
+            own, reached = ongoing[parents[band] % len(events.labels)]
+            in_progress[band] = own[np.searchsorted(reached, times[0], side="right")]
+        return work(timeline, rule, bands, originals, in_progress, *times)
 
     whole = Shares(np.empty(chosen.size, np.int64), *np.empty((3, chosen.size)))
     for (*_, part), found in zip(calls, on_all_cores(run, calls), strict=True):
@@ -217,20 +224,39 @@ def roots_of(parents: Int[np.ndarray, "event"]) -> Int[np.ndarray, "event"]:
 
 def _causal(model: WindowModel) -> np.ndarray:
     """Which windows are those of edges or of outside inputs."""
-    parents, roles = np.asarray(model.structure.windows.parents), model.structure.roles
-    named = (parents != UNUSED) & (parents != len(model.labels))
-    return named if roles is None else named & np.isin(roles, (Role.EDGE, Role.INPUT))
+    if model.structure.roles is None:
+        return np.ones(model.structure.windows.parents.shape, bool)
+    return np.isin(model.structure.roles, (Role.EDGE, Role.INPUT))
 
 
 def _originals(model: WindowModel, events: Events, timeline: Timeline) -> Int[np.ndarray, "slot"]:
     """The event in each slot of the index."""
+    members = _by_code(events.codes, len(events.labels))
+    if (sources := model.structure.sources) is not None:
+        ticks, parents, copied = sources.streams(events)
+        order = np.argsort(ticks, kind="stable")
+        streams = _by_code(parents[order] - 1)[len(members) :]
+        members += [copied[order[own]] for own in streams]
     originals = np.full(timeline.index.by_label.size, NO_PARENT, np.int32)
-    for guard, own in zip(np.asarray(timeline.index.guards), _by_code(events.codes), strict=False):
+    for guard, own in zip(np.asarray(timeline.index.guards), members, strict=False):
         originals[guard + 1 :][: own.size] = own
     return originals
 
 
-def _by_code(codes: Int[np.ndarray, "event"]) -> list[np.ndarray]:
-    """The positions of each code's events, in order."""
-    order = np.argsort(codes.astype(np.uint16), kind="stable")  # which NumPy does in linear time
-    return np.split(order, np.cumsum(np.bincount(codes))[:-1])
+def _ongoing(events: Events) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each label's events and then `NO_PARENT`, and the running maximum of their ends.
+
+    If any of them is in progress at some time, the oldest is the first whose maximum reaches it.
+    """
+    ends = np.minimum(events.ticks + events.spans, events.ends[events.sequence_codes])
+    return [
+        (np.pad(own, (0, 1), constant_values=NO_PARENT), np.maximum.accumulate(ends[own]))
+        for own in _by_code(events.codes, len(events.labels))
+    ]
+
+
+def _by_code(codes: Int[np.ndarray, "event"], count: int = 0) -> list[np.ndarray]:
+    """The positions of each code's events, in order, for at least `count` codes."""
+    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
+    order = np.argsort(narrow, kind="stable")  # which NumPy does in linear time for 16 bits
+    return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])

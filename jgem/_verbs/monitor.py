@@ -10,9 +10,10 @@ from jaxtyping import Bool, Float, Int
 
 from jgem._display import Table, Tabular, counted, lag, moment, number
 from jgem._errors import InputError
-from jgem._events.backlog import Backlog, Joined, join, silence
+from jgem._events.backlog import Backlog, Joined, join, places_among, silence
 from jgem._events.events import Events, Label, as_events
-from jgem._events.names import listed
+from jgem._events.names import listed, sorted_names
+from jgem._events.sources import HOPS
 from jgem._events.split import user_times
 from jgem._host import full_precision, is_traced, to_numpy
 from jgem._model import LAST_EVENTS, Fit, Model, as_model
@@ -123,6 +124,7 @@ class Monitor:
         Args:
             batch: The next events, or None if there were none. Its sequences are matched by name.
                 Unless it was given a start, each is watched from where the last batch left it.
+                Without a topology, it has the latest that was given, or else that of training.
             until: A time or a date up to which every known sequence was watched. By default, each
                 is scored to its end in the batch, and one that the batch lacks waits.
         """
@@ -135,7 +137,7 @@ class Monitor:
             batch = silence(self.backlog, labels) if batch is None else as_events(to_numpy(batch))
             if until is not None:
                 until = float(user_times(batch, [until], "until=")[0])
-            joined = join(self.backlog, batch, labels, until)
+            joined = join(self._linked_for(batch), batch, labels, until)
             settled, events = on_host(self.model, joined.events)
             model = require_windows(settled, "monitor")
             timeline, rules = model.laid_out(events)
@@ -151,6 +153,18 @@ class Monitor:
         is_foreign = model.context is not None and model.context.levels is None
         state = Monitor(model if is_foreign else self.model, backlog)
         return state, _scores(joined, causes, expected)
+
+    def _linked_for(self, batch: Events) -> Backlog:
+        """The backlog, with training's topology if the model reads one and none has been given."""
+        backlog, sources = self.backlog, self.model.structure.sources
+        is_given = backlog.topology is not None or batch.topology is not None
+        if is_given or sources is None or HOPS.keys().isdisjoint(sources.names):
+            return backlog
+        if set(map(str, sources.sequences)).isdisjoint(map(str, batch.sequence_names)):
+            return backlog
+        backlog = backlog.renamed(sorted_names((*backlog.sequences, *sources.sequences)))
+        links = places_among(backlog.sequences, sources.sequences)[sources.topology]
+        return dataclasses.replace(backlog, topology=links)
 
     def forget(self, sequences: Iterable[Label]) -> "Monitor":
         """The state without some sequences, such as cases that have closed."""

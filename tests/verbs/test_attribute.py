@@ -95,6 +95,7 @@ def test_only_edges_and_inputs_are_causes(role):
     structure = dataclasses.replace(model.structure, roles=np.full((3, 3), int(role)))
     causes = jgem.attribute(dataclasses.replace(model, structure=structure), log(A=[1], B=[2]))
     assert causes.parents[1] == (0 if role in (Role.EDGE, Role.INPUT) else -1)
+    assert causes.background[1] == pytest.approx(1 / 8.3)
 
 
 def test_incidents_come_largest_first_and_print():
