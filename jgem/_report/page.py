@@ -13,10 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jgem import plot
+from jgem._context.variables import Variable
 from jgem._display import Table, counted, printable, short_names
 from jgem._display.logs import details, sizes
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
+from jgem._events.sources import END, HOPS, LASTING
 from jgem._files.atomic import replacing
 from jgem._files.storage import kind_of
 from jgem._host import full_precision
@@ -32,10 +34,12 @@ from jgem._verbs.edges import links as ranked_links
 from jgem._verbs.inputs import on_host
 from jgem.plot._arrows import draw_arrows
 from jgem.plot._order import causal_order
+from jgem.plot._sources import wording
 
 _MOST_ROWS = 2_000  # of edges, and of links
 _MOST_CHARTS = 600  # edges
 _STRONGEST = 20  # edges, which are drawn as arrows above a matrix
+_MOST_COVARIATES = 12  # pictures
 _PIXELS = 96  # in an inch of a web page
 
 
@@ -74,6 +78,7 @@ def _page(result: Model | Fit, log: Events, title: str) -> str:
         model, events = on_host(result, log)
     edges, links, names = ranked_edges(model), ranked_links(model), short_names(model.labels, 60)
     edges.sort(key=lambda edge: edge.is_self_loop)
+    tables = _covariate_tables(model)
     check = goodness_of_fit(model, events)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jgem._report", "."),
@@ -82,7 +87,7 @@ def _page(result: Model | Fit, log: Events, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "printable": printable}
+    environment.filters |= {"counted": counted, "printable": printable, "wording": wording}
     return environment.get_template("page.html.jinja").render(
         title=title,
         kind=kind_of(model),
@@ -97,6 +102,11 @@ def _page(result: Model | Fit, log: Events, title: str) -> str:
         link_columns=link_columns(links[:_MOST_ROWS], names, model.dated),
         responses=list(_responses(model, events, edges[:_MOST_CHARTS])),
         charts=charts,
+        covariate_tables=len(tables),
+        covariates=[
+            _picture(plot.covariate(model, *table, ax=Figure()))
+            for table in tables[:_MOST_COVARIATES]
+        ],
         incidents=_incidents(model, events),
         check=dataclasses.replace(check.table(), limit=None),
         check_picture=_picture(plot.fit_check(check, Figure())),
@@ -123,6 +133,23 @@ def _graphs(model: Model) -> list[_Picture]:
     return [_picture(ax) for ax in pictures]
 
 
+def _covariate_tables(model: Model) -> list[tuple[Label, str, str | None]]:
+    """Each label with the one or two covariates of each of its tables, the widest range first."""
+    context = getattr(model, "context", None)
+    if context is None or context.bins.covariates is None:
+        return []
+    ranges: dict[tuple[Label, str, str | None], float] = {}
+    for child, table in np.argwhere(context.variables[..., 0] >= Variable.COVARIATE):
+        first, *second = (
+            context.bins.covariates.names[(variable - Variable.COVARIATE) // 2]
+            for variable in context.variables[child, table]
+            if variable >= Variable.COVARIATE
+        )
+        key = model.labels[child], first, second[0] if second else None
+        ranges[key] = np.ptp(context.values[child, table])
+    return sorted(ranges, key=ranges.__getitem__, reverse=True)
+
+
 def _picture(ax: Axes) -> _Picture:
     """An SVG image. As an image it can run nothing, and its letters need no installed font."""
     figure, file = ax.get_figure(), io.BytesIO()
@@ -139,7 +166,8 @@ def _responses(model: Model, events: Events, edges: Sequence[Edge]) -> Iterator[
         parents = streams.get((edge.parent, edge.source), none)
         reach = edge.windows[edge.effects.index(edge.effect)][1]
         found = correlogram(events, parents, streams.get((edge.child, None), none), reach)
-        found = found._replace(ties=found.ties - found.parents * edge.is_self_loop)
+        if edge.parent == edge.child and edge.source not in (END, *HOPS):
+            found = found._replace(ties=found.ties - found.parents)  # each event met itself
         both = charts.response_chart(edge, model.dated), charts.counts_chart(found, model.dated)
         yield _Response(edge, *both, found)
 
@@ -158,7 +186,7 @@ def _streams(model: Model, events: Events) -> dict[tuple[Label, str | None], np.
         is_copy = sources is not None and code >= len(model.labels)
         label, source = sources.describe(code) if is_copy else (code, None)
         # A lasting stream holds starts and ends in turn.
-        streams[model.labels[label], source] = own[::2] if source == "lasting" else own
+        streams[model.labels[label], source] = own[::2] if source == LASTING else own
     return streams
 
 

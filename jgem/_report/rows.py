@@ -8,6 +8,7 @@ from jgem._display import lag, p_value, percent, ratio, signed
 from jgem._events.events import Label
 from jgem._model import Edge, Link
 from jgem.plot._arrows import acting_lags, kind_of_effect
+from jgem.plot._sources import wording
 
 _LARGEST = 1e300  # stands for infinity, in a number that a browser must parse
 
@@ -32,7 +33,7 @@ def edge_columns(edges: Sequence[Edge], names: Mapping[Label, str], dated: bool)
     """The columns that have anything to say, with the effects in plain units first."""
     columns = [
         Column("parent", "", [Cell(names[edge.parent]) for edge in edges]),
-        Column("through", "", [Cell(edge.source or "") for edge in edges]),
+        Column("through", _sources_in_words(edges), [Cell(edge.source or "") for edge in edges]),
         Column("child", "", [Cell(names[edge.child]) for edge in edges]),
         Column(
             "extra each",
@@ -76,6 +77,12 @@ def link_columns(links: Sequence[Link], names: Mapping[Label, str], dated: bool)
         _evidence(links),
     ]
     return _filled(columns)
+
+
+def _sources_in_words(edges: Sequence[Edge]) -> str:
+    examples = {wording(edge.source).meaning: edge.source for edge in reversed(edges)}
+    parts = [f"{source or 'blank'}, {meaning}" for meaning, source in examples.items()]
+    return f"how the parent acts ({'; '.join(sorted(parts))})"
 
 
 def _number(value: float | None, spell: Callable[[float], str | None]) -> Cell:

@@ -12,10 +12,12 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from jgem._display import ratio, window
+from jgem._display import ratio
 from jgem._events.events import Label
+from jgem._events.sources import LASTING
 from jgem._model import Edge, Link
 from jgem.plot._layers import lay_out
+from jgem.plot._sources import spell_lags
 from jgem.plot._style import (
     BOTH,
     EXCITES,
@@ -53,8 +55,10 @@ def draw_arrows(
     """
     names, places = Names(labels), {label: at for at, label in enumerate(labels)}
     captions = {edge: _describe(edge, dated, len(edges) <= _FEW) for edge in edges}
+    bundles = bundled(edges)
+    captions |= {own[0]: "\n".join(captions[edge] for edge in own) for own in bundles}
     extents = {edge: _extent(text, _CAPTION_SIZE, names) for edge, text in captions.items()}
-    arrows = [edge for edge in edges if edge.parent != edge.child]
+    arrows = [own[0] for own in bundles]
     loops = [[edge for edge in edges if edge.parent == edge.child == label] for label in labels]
     contents = [
         [_extent(names[label], _NAME_SIZE, names), *(extents[edge] + _LOOP for edge in own)]
@@ -106,6 +110,15 @@ def draw_arrows(
     ax.add_collection(PatchCollection(outlines, **look), autolim=False)
     _add_key(ax, names, edges, links)
     return ax
+
+
+def bundled(edges: Sequence[Edge]) -> list[list[Edge]]:
+    """The edges behind each arrow: those of one pair and one colour, from any source."""
+    bundles: dict[tuple[Label, Label, str], list[Edge]] = {}
+    for edge in edges:
+        if edge.parent != edge.child:
+            bundles.setdefault((edge.parent, edge.child, _colour(edge)), []).append(edge)
+    return list(bundles.values())
 
 
 def _framed(canvas: Canvas, low: complex, high: complex) -> tuple[Axes, float]:
@@ -160,7 +173,7 @@ def acting_lags(edge: Edge, dated: bool) -> str:
     clearest = max(acting, key=lambda at: (edge.effects[at] == edge.effect, abs(edge.effects[at])))
     runs = (list(run) for _, run in groupby(range(len(signs)), signs.__getitem__))
     run = next(run for run in runs if clearest in run)
-    lags = window(edge.windows[run[0]][0], edge.windows[run[-1]][1], dated)
+    lags = spell_lags(edge, edge.windows[run[0]][0], edge.windows[run[-1]][1], dated)
     return lags + " \N{HORIZONTAL ELLIPSIS}" * (len(acting) > len(run))
 
 
@@ -171,9 +184,11 @@ def _acting(edge: Edge) -> list[int]:
 
 def _describe(edge: Edge, dated: bool, detailed: bool) -> str:
     lines = [
-        f"{window(*edge.windows[at], dated)} \N{MULTIPLICATION SIGN}{ratio(edge.effects[at])}"
+        spell_lags(edge, *edge.windows[at], dated)
+        + f" \N{MULTIPLICATION SIGN}{ratio(edge.effects[at])}"
         for at in _acting(edge)
     ]
     if not detailed or len(lines) > 3:
         lines = [acting_lags(edge, dated)]
-    return "\n".join([*lines, *filter(None, [edge.source])])
+    prefix = "" if edge.source in (None, LASTING) else f"{edge.source}: "
+    return "\n".join(prefix + line for line in lines)

@@ -12,6 +12,7 @@ from jgem._errors import InputError
 from jgem._events.events import Label
 from jgem._model import CONFIDENCE, Edge, Fit, Model, as_model, ranked_links
 from jgem._verbs.edges import edges
+from jgem.plot._sources import wording
 from jgem.plot._style import (
     EXCITES,
     FAINT,
@@ -74,10 +75,12 @@ def effect(
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: lag(value, model.dated)))
     mark_logarithmic(ax.yaxis, frame[1] - frame[0], "\N{MULTIPLICATION SIGN}")
     shaded = f", with {CONFIDENCE:.0%} interval" if edge.intervals else ""
-    ax.set(xlabel="time since the parent's event", ylabel=f"effect on rate{shaded}")
+    ax.set(xlabel=wording(edge.source).axis, ylabel=f"effect on rate{shaded}")
     names = Names((edge.parent, edge.child) if edge.parent != edge.child else (edge.child,))
     title = names.pair(edge.parent, edge.child)
     title += f" ({edge.source})" if edge.source else ""
+    if others := [other or "own sequence" for other in found if other != edge.source]:
+        title += f"\nNot drawn: {', '.join(others)}"
     ax.set_title(title, color=INK, fontsize="medium", **names.style)
     return ax
 

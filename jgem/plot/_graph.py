@@ -1,7 +1,7 @@
 """A model's graph: arrows between labels, or a matrix when arrows would be a tangle."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -9,28 +9,35 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
-from jgem._display import counted, ratio
+from jgem._display import counted
 from jgem._errors import InputError
 from jgem._events.events import Label
 from jgem._model import Edge, Fit, Link, Model, as_model, ranked_links
 from jgem._verbs.edges import edges as ranked_edges
 from jgem._verbs.inputs import as_count
-from jgem.plot._arrows import draw_arrows
+from jgem.plot._arrows import bundled, draw_arrows
 from jgem.plot._order import causal_order
 from jgem.plot._style import (
     EXCITES,
     INHIBITS,
+    INK,
     LINK_MEANING,
     LINKED,
     Canvas,
     Names,
     Style,
+    add_ratio_bar,
     axes_or_new,
 )
 
 _MOST_NODES, _MOST_ARROWS = 24, 45  # past either, arrows cannot be followed
 _MOST_FORCED = 300  # arrows, past which the layout takes long and the figure is metres wide
 _MOST_NAMES = 150  # past this, a matrix has no room to name its rows
+_SOURCED = "acts through topology,\nmarks or durations"
+_MARKS: dict[str, tuple[Style, float]] = {  # with the share of a cell that each takes
+    LINK_MEANING: ({"color": LINKED, "marker": "o", "fillstyle": "none"}, 0.55),
+    _SOURCED: ({"color": INK, "marker": ".", "markeredgewidth": 0}, 0.6),
+}
 
 
 def graph(
@@ -66,7 +73,7 @@ def graph(
         labels = tuple(label for label in labels if label in joined)
 
     labels = tuple(causal_order(labels, edges, links))
-    lines = sum(edge.parent != edge.child for edge in edges) + len(links)
+    lines = len(bundled(edges)) + len(links)
     if kind == "arrows" and lines > _MOST_FORCED:
         raise InputError(
             f"{lines:,} arrows are too many to draw: pass top={_MOST_FORCED // 2} or less"
@@ -98,9 +105,10 @@ def _draw_matrix(
     side = max(4.5, size * 0.1) if named else 8
     names = Names(labels)
     margin = 0.06 * max(len(names[label]) for label in labels) if named else 0
-    ax = axes_or_new(ax, side + margin + (3 if links else 1.8), side + margin + 0.7)
-
     place = {label: at for at, label in enumerate(labels)}
+    marked = _marked_cells(edges, links, place)
+    ax = axes_or_new(ax, side + margin + (3.2 if marked else 1.8), side + margin + 0.7)
+
     effects = np.full((size, size), np.nan)
     for edge in reversed(edges):  # of a pair's several sources, the strongest shows
         effects[place[edge.child], place[edge.parent]] = edge.effect
@@ -113,14 +121,10 @@ def _draw_matrix(
     image = ax.imshow(
         effects.clip(-2 * reach, 2 * reach), colours, vmin=-reach, vmax=reach, interpolation="none"
     )
-    bar = ax.figure.colorbar(image, ax=ax, shrink=0.6, extend="both", label="effect on rate")
-    marks = np.linspace(-reach, reach, 5)
-    bar.set_ticks(list(marks), labels=[f"\N{MULTIPLICATION SIGN}{ratio(mark)}" for mark in marks])
+    add_ratio_bar(ax, image, reach, shrink=0.6, extend="both", label="effect on rate")
 
     points = 72 * min(ax.bbox.size) / ax.figure.dpi
-    if links:
-        cells = [[place[label] for label in link.labels] for link in links]
-        _mark_links(ax, names, np.array(cells), points / size)
+    _mark_cells(ax, names, marked, points / size)
 
     ax.spines[:].set_visible(True)
     if not named:
@@ -138,12 +142,28 @@ def _draw_matrix(
     return ax
 
 
-def _mark_links(ax: Axes, names: Names, cells: np.ndarray, cell_points: float) -> None:
-    """Put a ring in both cells of each link, for it has no direction."""
-    ring: Style = {"color": LINKED, "marker": "o", "fillstyle": "none", "linestyle": "none"}
-    columns, rows = np.concatenate([cells, cells[:, ::-1]]).T
-    ax.plot(
-        columns, rows, markersize=min(0.55 * cell_points, 14), scalex=False, scaley=False, **ring
-    )
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8, "handletextpad": 0}
-    names.legend(ax, [Line2D([], [], **ring)], [LINK_MEANING], **beside)
+def _marked_cells(
+    edges: Sequence[Edge], links: Sequence[Link], place: Mapping[Label, int]
+) -> dict[str, list[tuple[int, int]]]:
+    """The columns and rows that bear each mark. A link has two cells, for it has no direction."""
+    ends = [(place[link.labels[0]], place[link.labels[1]]) for link in links]
+    cells = {
+        LINK_MEANING: [*ends, *((second, first) for first, second in ends)],
+        _SOURCED: sorted({(place[e.parent], place[e.child]) for e in edges if e.source}),
+    }
+    return {meaning: own for meaning, own in cells.items() if own}
+
+
+def _mark_cells(
+    ax: Axes, names: Names, marked: Mapping[str, list[tuple[int, int]]], cell_points: float
+) -> None:
+    handles = []
+    for meaning, cells in marked.items():
+        style, size = _MARKS[meaning]
+        columns, rows = np.transpose(cells)
+        size *= min(cell_points, 25)
+        ax.plot(columns, rows, linestyle="none", ms=size, scalex=False, scaley=False, **style)
+        handles.append(Line2D([], [], linestyle="none", **style))
+    if handles:
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8, "handletextpad": 0}
+        names.legend(ax, handles, list(marked), **beside)

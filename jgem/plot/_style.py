@@ -10,11 +10,12 @@ from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from jgem._display import number, printable, short_names
+from jgem._display import number, printable, ratio, short_names
 from jgem._events.events import Label
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -52,6 +53,12 @@ def mark_logarithmic(axis: Axis, span: float, prefix: str = "") -> None:
     axis.set_major_locator(LogLocator(subs=marks))
     axis.set_major_formatter(FuncFormatter(lambda value, _: prefix + number(value)))
     axis.set_minor_formatter(NullFormatter())
+
+
+def add_ratio_bar(ax: Axes, image: ScalarMappable, reach: float, **options: Any) -> None:
+    """A key to colours that stand for log rate ratios within `reach` of zero."""
+    bar, marks = ax.figure.colorbar(image, ax=ax, **options), np.linspace(-reach, reach, 5)
+    bar.set_ticks(list(marks), labels=[f"\N{MULTIPLICATION SIGN}{ratio(mark)}" for mark in marks])
 
 
 def spaced(places: Sequence[float] | np.ndarray, sizes: Sequence[float] | np.ndarray) -> list[int]:

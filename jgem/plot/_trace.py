@@ -1,18 +1,18 @@
 """The steps of a structure search."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from matplotlib.axes import Axes
 
 from jgem._display import counted, number, window
 from jgem._errors import InputError
-from jgem._model import Role
+from jgem._model import Edge, Role
 from jgem._verbs.inputs import as_count
 from jgem.plot._style import FAINT, GREEN, INK, Names, axes_or_new
 from jgem.tgem import Fit
 
 _GROWING = ("add", "split", "extend")
-_NOT_EDGES = {Role.LINK: " (link)", Role.CONTEXT: " (context)", Role.INPUT: " (input)"}
+_ROLES = {Role.EDGE: "", Role.LINK: "link", Role.CONTEXT: "context", Role.INPUT: "input"}
 
 
 def trace(fit: Fit, ax: Axes | None = None, *, top: int = 30) -> Axes:
@@ -20,7 +20,7 @@ def trace(fit: Fit, ax: Axes | None = None, *, top: int = 30) -> Axes:
 
     Steps that grow the model are green, and the others grey. The labels that gained most come
     first, and only the first `top` steps are drawn. A step says so if its parent ended as a link,
-    as context or as an input, and not as an edge.
+    as context or as an input, and not as an edge, and names any source.
     """
     if not isinstance(fit, Fit) or fit.trace is None:
         raise InputError("a trace needs the result of tgem.learn or of a tgem search")
@@ -32,15 +32,14 @@ def trace(fit: Fit, ax: Axes | None = None, *, top: int = 30) -> Axes:
     shown = shown[: as_count(top, "top", 10**9)]
 
     names = Names(fit.model.labels, width=20)
-    roles = {
-        (influence.parent, influence.child): remark
-        for role, remark in _NOT_EDGES.items()
-        for influence in fit.model.influences(role)
-    }
+    outcomes = defaultdict(list)
+    for role in Role:
+        for influence in fit.model.influences(role):
+            outcomes[influence.parent, influence.child].append((influence, role))
     texts = [
         f"{step.operation} {names.pair(step.parent, step.child)} "
         + window(*step.window, fit.model.dated)
-        + roles.get((step.parent, step.child), "")
+        + _remark(step.window, outcomes[step.parent, step.child])
         for step in shown
     ]
     ax = axes_or_new(ax, 4.5 + 0.06 * max(map(len, texts), default=0), 1.2 + 0.22 * len(shown))
@@ -58,3 +57,10 @@ def trace(fit: Fit, ax: Axes | None = None, *, top: int = 30) -> Axes:
         note = f"Not drawn: {counted(len(steps) - len(shown), 'step')}" if steps else "No steps"
         ax.set_title(note, loc="left", fontsize="small")
     return ax
+
+
+def _remark(lags: tuple[float, float], outcomes: list[tuple[Edge, Role]]) -> str:
+    """A step's source, and its role unless that is an edge. Its window tells the sources apart."""
+    own = [(edge, role) for edge, role in outcomes if lags in edge.windows] or outcomes
+    remarks = [", ".join(filter(None, (edge.source, _ROLES[role]))) for edge, role in own]
+    return f" ({' or '.join(remark or 'edge' for remark in remarks)})" if any(remarks) else ""
