@@ -11,6 +11,7 @@ from jgem._display import lag, ratio
 from jgem._model import Edge
 from jgem._report.correlogram import Correlogram
 from jgem.plot._effect import effect_frame, needs_logarithm
+from jgem.plot._sources import spell_lag
 from jgem.plot._style import spaced
 
 WIDTH, HEIGHT = 200, 80  # of the area inside the axes, in pixels
@@ -47,7 +48,8 @@ def response_chart(edge: Edge, dated: bool) -> Chart:
 
     clearest = edge.effects.index(edge.effect)
     ends = [(0, 0), (xs[-1, 1], lags[-1, 1]), *zip(xs[clearest], lags[clearest], strict=True)]
-    across = [(x, lag(end, dated)) for x, end in [*ends, *zip(xs.flat, lags.flat, strict=True)]]
+    ends += zip(xs.flat, lags.flat, strict=True)
+    across = [(x, spell_lag(edge, end, dated)) for x, end in ends]
     marks = edge.effect, 0, effects.max(), effects.min()
     upward = [(float(y(mark)), _TIMES + ratio(mark)) for mark in marks]
     return _chart(paths, across, upward)

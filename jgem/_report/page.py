@@ -40,7 +40,7 @@ _MOST_ROWS = 2_000  # of edges, and of links
 _MOST_CHARTS = 600  # edges
 _STRONGEST = 20  # edges, which are drawn as arrows above a matrix
 _MOST_COVARIATES = 12  # pictures
-_PIXELS = 96  # in an inch of a web page
+_PIXELS = 110  # in an inch of a picture, which makes its text as large as the page's
 
 
 class _Picture(NamedTuple):

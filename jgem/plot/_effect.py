@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import XAxis
 from matplotlib.ticker import FuncFormatter, Locator, NullLocator
 
-from jgem._display import lag
 from jgem._errors import InputError
 from jgem._events.events import Label
 from jgem._model import CONFIDENCE, Edge, Fit, Model, as_model, ranked_links
 from jgem._verbs.edges import edges
-from jgem.plot._sources import wording
+from jgem.plot._sources import spell_lag, wording
 from jgem.plot._style import (
     EXCITES,
     FAINT,
@@ -26,6 +25,7 @@ from jgem.plot._style import (
 
 _WIDE = 30  # a horizon this many times the first window's end gets a logarithmic lag axis
 _DIGIT = 0.64  # the width of a digit, in ems
+_COLOURS = {1: EXCITES, -1: INHIBITS, 0: FAINT}
 
 
 def effect(
@@ -38,8 +38,9 @@ def effect(
 ) -> Axes:
     """Draw the factor by which a parent's event moves the child's rate, against the lag.
 
-    A fitted model's 95% intervals are shaded. If the pair has several edges, `source` picks one,
-    such as `"neighbours"`. By default it is the edge with no source, or else the strongest.
+    A fitted model's 95% intervals are shaded, and grey if they include 1. If the pair has several
+    edges, `source` picks one, such as `"neighbours"`. By default it is the edge with no source, or
+    else the strongest.
     """
     model = as_model(model)
     wanted = str(parent), str(child)
@@ -58,7 +59,7 @@ def effect(
     intervals = np.array(edge.intervals or np.transpose([edge.effects] * 2))
     frame = effect_frame(edge)
     factors, bands = (np.exp(np.clip(logs, *frame)) for logs in (edge.effects, intervals))
-    colours = [EXCITES if factor > 1 else INHIBITS for factor in factors]
+    colours = [_COLOURS[sign] for sign in edge.signs]
     if edge.intervals:
         heights = bands[:, 1] - bands[:, 0]
         ax.bar(lo, heights, hi - lo, bands[:, 0], align="edge", color=colours, alpha=0.25)
@@ -69,10 +70,12 @@ def effect(
         ax.set_xscale("symlog", linthresh=hi[0], linscale=0.5)
     strongest = edge.windows[int(np.argmax(np.abs(edge.effects)))]
     ticks = [0, hi[-1], *strongest[::-1], *np.unique(edge.windows)]
-    ax.xaxis.set_major_locator(_Spaced(ticks, lambda value: lag(value, model.dated)))
+    ax.xaxis.set_major_locator(_Spaced(ticks, lambda value: spell_lag(edge, value, model.dated)))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set(xlim=(0, 1.1 * hi[-1]), yscale="log", ylim=np.exp(frame))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: lag(value, model.dated)))
+    ax.xaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: spell_lag(edge, value, model.dated))
+    )
     mark_logarithmic(ax.yaxis, frame[1] - frame[0], "\N{MULTIPLICATION SIGN}")
     shaded = f", with {CONFIDENCE:.0%} interval" if edge.intervals else ""
     ax.set(xlabel=wording(edge.source).axis, ylabel=f"effect on rate{shaded}")

@@ -13,7 +13,7 @@ from jgem._host import full_precision
 from jgem._model import Fit, Model, as_model
 from jgem._verbs.inputs import matched
 from jgem._verbs.moments import find_sequences
-from jgem.plot._style import EXCITES, FAINT, INK, Names, axes_or_new, lag_unit
+from jgem.plot._style import EXCITES, INK, Names, axes_or_new, lag_unit
 
 _MOST_ROWS = 30
 _EVENTS_A_ROW = 25  # in the default span, on average
@@ -78,7 +78,7 @@ def raster(
     if events.gaps is not None:
         gaps = np.clip(elapsed(events.gaps), start, end)
         for lo, hi in gaps[gaps[:, 0] < gaps[:, 1]]:
-            ax.axvspan(lo, hi, color=FAINT, alpha=0.25, linewidth=0)
+            ax.axvspan(lo, hi, color="#e4e4e4", linewidth=0, zorder=1.5)  # it covers the rates
     if model is not None:
         with full_precision():
             paths = {
@@ -104,14 +104,11 @@ def raster(
 
 def _draw_rate(ax: Axes, row: int, starts: np.ndarray, ends: np.ndarray, rates: np.ndarray) -> None:
     # A path may be cut where the rate does not change. Those pieces are drawn as one.
-    firsts = (np.diff(rates, prepend=np.nan) != 0) | (starts != np.roll(ends, 1))
-    starts, ends, rates = starts[firsts], ends[np.roll(firsts, -1)], rates[firsts]
+    firsts, lasts = np.diff(rates, prepend=np.nan) != 0, np.diff(rates, append=np.nan) != 0
+    starts, ends, rates = starts[firsts], ends[lasts], rates[firsts]
     peak, floor = rates.max(initial=0), row + 0.4
     heights = floor - 0.8 * np.repeat(rates, 2) / (peak or 1)
     corners = np.column_stack([starts, ends]).ravel()
-    # Nothing is drawn across a gap.
-    breaks = 2 * np.flatnonzero(starts[1:] > ends[:-1]) + 2
-    corners, heights = (np.insert(values, breaks, np.nan) for values in (corners, heights))
     ax.fill_between(corners, floor, heights, color=EXCITES, alpha=0.4, linewidth=0.4)
     _write_in_margin(ax, row, number(peak), "center")
 
