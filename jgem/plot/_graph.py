@@ -121,7 +121,7 @@ def _draw_matrix(
     image = ax.imshow(
         effects.clip(-2 * reach, 2 * reach), colours, vmin=-reach, vmax=reach, interpolation="none"
     )
-    add_ratio_bar(ax, image, reach, shrink=0.6, extend="both", label="effect on rate")
+    add_ratio_bar(ax, image, reach, shrink=2.7 / side, extend="both", label="effect on rate")
 
     points = 72 * min(ax.bbox.size) / ax.figure.dpi
     _mark_cells(ax, names, marked, points / size)

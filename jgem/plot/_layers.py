@@ -6,6 +6,7 @@ sizes are complex numbers, in typographic points.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _LANE_GAP = 7.0  # between two boxes of one layer
 _LAYER_GAP = 22.0  # the least between two layers, where lines change lanes
 _STEEPEST = 4  # steeper lines would run together
 _STUB = 4.0  # the straight end of a line, for its head
+_TRIES, _MOST_RETRIED = 12, 60  # layouts to choose from, for up to so many lines
 _SCREEN = 900.0  # the width that can be read without scrolling sideways
 
 
@@ -41,7 +43,10 @@ def lay_out(sizes: Complex[np.ndarray, "box"], pairs: Sequence[tuple[int, int]])
         sizes: The width and height of each node, and then of each pair's caption.
         pairs: The nodes that each line joins. They must form no cycle.
     """
-    cells, routes = _grid(len(sizes) - len(pairs), pairs)
+    # The library's sweeps stop at a local optimum, which depends on how the boxes are numbered.
+    tries = range(_TRIES if len(pairs) <= _MOST_RETRIED else 1)
+    grids = (_grid(len(sizes) - len(pairs), pairs, seed) for seed in tries)
+    cells, routes = min(grids, key=lambda grid: _untidiness(*grid))
     boxes, sizes = len(sizes), np.append(sizes, np.zeros(len(cells) - len(sizes)))
     across = _spread(cells, routes, sizes, turn=1)
     down = _spread(cells, routes, sizes.imag + 1j * sizes.real, turn=-1j)
@@ -51,7 +56,20 @@ def lay_out(sizes: Complex[np.ndarray, "box"], pairs: Sequence[tuple[int, int]])
     return chosen._replace(centres=chosen.centres[:boxes])
 
 
-def _grid(nodes: int, pairs: Sequence[tuple[int, int]]) -> tuple[np.ndarray, list[list[int]]]:
+def _untidiness(cells: np.ndarray, routes: list[list[int]]) -> tuple[int, float]:
+    """The crossings, and then how far the lines move sideways."""
+    steps = np.array([step for route in routes for step in pairwise(route)], int).reshape(-1, 2)
+    starts, ends = cells[steps.T]
+    crossings = 0
+    for layer in np.unique(starts.real):
+        old, new = (side.imag[starts.real == layer] for side in (starts, ends))
+        crossings += np.count_nonzero((old[:, None] < old) & (new[:, None] > new))
+    return int(crossings), np.abs((ends - starts).imag).sum()
+
+
+def _grid(
+    nodes: int, pairs: Sequence[tuple[int, int]], seed: int
+) -> tuple[np.ndarray, list[list[int]]]:
     """The layer and the lane of each node, caption and bend; and those that each line visits."""
     halves = [
         half
@@ -60,13 +78,17 @@ def _grid(nodes: int, pairs: Sequence[tuple[int, int]]) -> tuple[np.ndarray, lis
     ]
     # The library numbers the bends from the count of the boxes that it is given.
     boxes = sorted({box for half in halves for box in half})
+    if seed:
+        Random(seed).shuffle(boxes)
     numbers, lone = {box: at for at, box in enumerate(boxes)}, set(range(nodes)) - set(boxes)
     numbered = [(numbers[first], numbers[second]) for first, second in halves]
     parts = from_edges(numbered, vertex_spacing=100, dummy_vertices=True) if pairs else []
 
     cells: dict[int, complex] = {}
     following, preceding, lane = {}, {}, 0.0
-    for places, _, _, steps in sorted(parts, key=lambda part: min(part[0])):
+    for places, _, _, steps in sorted(
+        parts, key=lambda part: min(boxes[at] for at, _ in part[0] if at < len(boxes))
+    ):
         known = {at: boxes[at] for at, _ in places if at < len(boxes)}
         bends = sorted(at for at, _ in places if at not in known)
         fresh = max(nodes + len(pairs), max(cells, default=0) + 1)

@@ -65,6 +65,12 @@ def test_captions_of_opposite_arrows_do_not_overlap():
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 12
 
 
+def test_lines_do_not_cross_where_they_need_not():
+    lines = lay_out(np.full(9, 20 + 10j), [(0, 1), (0, 4), (0, 2), (3, 4)]).lines
+    ends = np.array([line.vertices[[0, -1], 1] for line in lines])
+    assert np.argsort(ends[:, 0]).tolist() == np.argsort(ends[:, 1]).tolist()
+
+
 def model_of(pairs, labels):
     parents = {child: {p: [1] for p, c in pairs if c == child} for _, child in pairs}
     weights = {child: {parent: [1.0] for parent in own} for child, own in parents.items()}
@@ -108,7 +114,10 @@ def test_a_caption_gives_the_lags_that_act_and_the_source():
     edges = [edge, dataclasses.replace(edge, source="neighbours")]
     caption = "(5, 9] \N{MULTIPLICATION SIGN}2"
     texts = [text.get_text() for text in draw_arrows(None, edges, [], "AB", False).texts]
-    assert texts == [caption, f"{caption}\nneighbours", "A", "B"]
+    assert texts == [f"{caption}\nneighbours: {caption}", "A", "B"]
+    edges[1] = dataclasses.replace(edge, source="lasting", effect=-1, effects=(-1,))
+    texts = [text.get_text() for text in draw_arrows(None, edges, [], "AB", False).texts]
+    assert texts == [caption, "while it lasts \N{MULTIPLICATION SIGN}0.368", "A", "B"]
     windows = (0, 1), (1, 2), (2, 3), (3, 4)
     mixed = dataclasses.replace(edge, windows=windows, effects=(0, 1, edge.effect, -1))
     assert acting_lags(mixed, dated=False) == "(1, 3] \N{HORIZONTAL ELLIPSIS}"
@@ -268,6 +277,8 @@ def test_a_fit_check_draws_the_scaled_distance():
         (lambda: plot.effect(chain("AB"), "A", "B", source="end"), "with the source 'end'"),
         (lambda: plot.graph(chain(range(400)), kind="arrows"), "too many to draw"),
         (lambda: plot.effect(mixed(), "B", "C"), "they are a link"),
+        (lambda: plot.covariate(chain("AB"), "A", "load"), "on no covariate"),
+        (lambda: plot.covariate(chain("AB"), "A", "load", "load"), "a second covariate"),
         (lambda: plot.raster(log(), sequence="x"), "no sequence 'x'"),
         (lambda: plot.raster(log(), start=1e9), "start counts from"),
         (lambda: plot.trace(chain("AB")), "tgem search"),
