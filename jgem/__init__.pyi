@@ -36,6 +36,7 @@ from ._verbs.attribute import attribute as attribute
 from ._verbs.batch import fit_each as fit_each
 from ._verbs.batch import stack as stack
 from ._verbs.batch import unstack as unstack
+from ._verbs.changes import changes as changes
 from ._verbs.check import goodness_of_fit as goodness_of_fit
 from ._verbs.compare import compare as compare
 from ._verbs.edges import edges as edges
@@ -52,5 +53,6 @@ from ._verbs.spread import shard as shard
 from ._verbs.spread import vmap_on as vmap_on
 from ._verbs.stability import stability as stability
 from ._verbs.surprises import surprises as surprises
+from ._verbs.what_if import what_if as what_if
 from .loglinear._learn import learn as learn
 from .par._binning import bin_events as bin_events
