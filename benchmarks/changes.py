@@ -37,15 +37,15 @@ def networks(seed: int, strength: float) -> list[jgem.Events]:
 
 
 def trials(seed: int, strength: float) -> list[jgem.Events]:
-    """Twice 100 trials of 2 s. A stimulus lifts two neurons from 5 Hz to 15, or to 40 Hz.
+    """Twice 40 trials of 4 s. A stimulus lifts two neurons from 5 Hz to 15, or to 40 Hz.
 
     A multiplies B's rate by 3 for 10 ms, and in the second log by 3 times `strength`.
     """
     rng, logs = np.random.default_rng(seed), []
     for peak, ratio in ((15, 3), (40, 3 * strength)):
-        shape = partial(lambda low, times: np.where(abs(times - 1) < 0.25, 1, low), 5 / peak)
+        shape = partial(lambda low, times: np.where(abs(times - 2) < 0.5, 1, low), 5 / peak)
         rates = dict.fromkeys("AB", Rate(peak, shape))
-        logs.append(spike_case(rng, rates, 2, Effect(0, 0.01, ratio), trials=100).events)
+        logs.append(spike_case(rng, rates, 4, Effect(0, 0.01, ratio), trials=40).events)
     return logs
 
 

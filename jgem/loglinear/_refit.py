@@ -125,7 +125,7 @@ class Side(NamedTuple):
         for turn in range(_MOST_ROUNDS):
             for table in tables:
                 rule = self._refit_table(rule, table, price)
-            exact = fit_exactly(self.timeline, rule, _ENOUGH, self.tick, RIDGE)
+            exact = fit_exactly(self.timeline, _reading(rule), _ENOUGH, self.tick, RIDGE)
             moved = (exact.weights - rule.response.weights) ** 2
             rule = _with_response(rule, bias=exact.bias, weights=exact.weights)
             tables = [table for table in tables if not turn or _values(rule, table).any()]
@@ -146,6 +146,7 @@ class Side(NamedTuple):
         return found._replace(resting=_at_rest(_values(rule, stage), expected, time))
 
     def _tally(self, rule: Rule, table: int) -> Float[np.ndarray, "3 cell"]:
+        rule = _reading(rule, table)
         return np.asarray(_tally(self.timeline, rule, self.tick, np.int32(table))).T
 
     def _refit_table(self, rule: Rule, table: int, price: float) -> Rule:
@@ -169,6 +170,13 @@ _shrink = jax.jit(shrink)
 
 def _with_response(rule: Rule, **fields: Array) -> Rule:
     return rule._replace(response=rule.response._replace(**fields))
+
+
+def _reading(rule: Rule, table: int = -1) -> Rule:
+    """The rule, with its pieces cut only by this table and by those that are not all zero."""
+    factors = rule.factors
+    read = factors.values.any(axis=1) | (np.arange(len(factors.values)) == table)
+    return rule._replace(factors=factors._replace(variables=factors.variables * read[:, None]))
 
 
 def _values(rule: Rule, table: int) -> Float[np.ndarray, "cell"]:
