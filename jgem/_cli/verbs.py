@@ -5,7 +5,7 @@ from typing import Any
 
 import jgem
 from jgem._cli import values
-from jgem._cli.verb import Verb, fields, option
+from jgem._cli.verb import Option, Verb, fields, option
 
 SEED = option("--seed", "N", "default 0", type=values.whole)
 IN_SEQUENCE = option("--in", "SEQUENCE", "the sequence, if there are several", "sequence")
@@ -129,12 +129,67 @@ ATTRIBUTE = Verb(
     table=lambda found: found[0].table(found[1]),
 )
 
+
+def _changes(events: Any, after: Any = None, at: Any = None, saved: Any = None, **how: Any) -> Any:
+    if (after is None) == (at is None):
+        raise jgem.InputError(
+            "give either a second log with --after, or a time to cut at with --at"
+        )
+    if after is None:
+        events, after = jgem.between(events, end=at), jgem.between(events, start=at)
+    return jgem.changes(events, after, model=saved and jgem.load(saved), **how)
+
+
+CHANGES = Verb(
+    "changes",
+    "test which edges and base rates differ between two logs, or two periods of one",
+    _changes,
+    lambda found: {"changes": list(found), "tested": found.tested, "fdr": found.fdr},
+    [
+        option("--after", "FILE", "the second log, read like the first", role="log", nargs="+"),
+        option("--at", "TIME", "or else compare the log up to this time with the rest"),
+        option("--graph", "MODEL", "compare a saved model's edges, and learn none", "saved"),
+    ],
+    model=False,
+    learns=True,
+)
+
+
+def _what_if(model: Any, seed: int = 0, labels: Any = (), edges: Any = (), **how: Any) -> Any:
+    if not labels and not edges:
+        raise jgem.InputError("name what to remove, with --without or --without-edge")
+    return jgem.what_if(seed, model, without=[*labels, *edges], **how)
+
+
+WHAT_IF = Verb(
+    "what-if",
+    "simulate a saved model without some labels or edges, and count the events",
+    _what_if,
+    fields("labels", "expected", "lower", "upper", "unchanged", "errors", "removed", "notes"),
+    [
+        option("--duration", "T", "in the model's unit", type=values.positive, required=True),
+        option("--without", "LABEL", "may be repeated", "labels", action="append"),
+        Option(
+            "--without-edge",
+            "may be repeated",
+            "edges",
+            {"metavar": ("PARENT", "CHILD"), "nargs": 2, "action": "append"},
+        ),
+        option("--draws", "N", "how many simulations; default 1000", type=values.count),
+        option("--level", "SHARE", "the intervals' probability; default 0.95", type=values.share),
+        SEED,
+    ],
+    log=False,
+)
+
 VERBS = (
     ATTRIBUTE,
+    CHANGES,
     CHECK,
     COMPARE,
     EXPLAIN,
     INTENSITY,
     STABILITY,
     SURPRISES,
+    WHAT_IF,
 )

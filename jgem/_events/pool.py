@@ -46,7 +46,7 @@ def pooled(logs: Sequence[Events], resolution: float) -> Events:
 
 
 def on_clock(events: Events, resolution: float) -> Events:
-    """The log as a clock of this step would have recorded it. Its sequences may lose their names."""
+    """The log as a clock of this step would have recorded it, perhaps without names."""
     if math.isclose(events.resolution or 0, resolution, rel_tol=1e-6):
         return events
     coarse, known = pooled([events], resolution), events.covariates

@@ -1,10 +1,12 @@
 """An edge in plain units: extra events, their usual delay, and their share of the child."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from jaxtyping import Float
+
+from jgem._events.sources import LASTING, MARK
 
 
 class PlainUnits(TypedDict, total=False):
@@ -39,12 +41,28 @@ def plain_units(
     return {"extra": float(added / parents), "delay": delay, "share": float(share)}
 
 
-def events_of(parent: int, sizes: Float[np.ndarray, "label"]) -> float:
-    """The events of a window's parent: one label's, under whatever source, or every label's."""
-    labels = len(sizes)
-    if parent == labels:
-        return float(np.sum(sizes))
-    return float(sizes[parent if parent < labels else (parent - labels - 1) % labels])
+def window_units(
+    structure: Any,
+    child: int,
+    slots: Sequence[int] | np.ndarray,
+    sizes: Float[np.ndarray, "label"],
+    added: float,
+    portions: Float[np.ndarray, "window"],
+) -> PlainUnits:
+    """The figures of one parent's windows, given each label's events."""
+    windows, sources, labels = structure.windows, structure.sources, len(sizes)
+    parent = int(windows.parents[child, slots[0]])
+    kind, label = divmod(parent - labels - 1, labels)
+    if parent > labels:
+        parents, name = sizes[label], sources.names[kind]
+    else:
+        parents, name = np.sum(sizes) if parent == labels else sizes[parent], None
+    if name == MARK and sources.marks is not None:
+        parents = parents * np.mean(sources.marks[label] >= sources.thresholds[kind, label])
+    lags = list(zip(windows.lo[child, slots], windows.hi[child, slots], strict=True))
+    units = plain_units(added, parents, sizes[child], lags, portions)
+    # A lasting parent acts until it ends, and its window says nothing of the lags.
+    return {**units, "delay": None} if name == LASTING else units
 
 
 def _median_lag(

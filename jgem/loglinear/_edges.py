@@ -7,7 +7,7 @@ import numpy as np
 from jgem._host import to_numpy
 from jgem._model import Edge, Role
 from jgem._rates.report import interval, parents_in_role
-from jgem._rates.units import PlainUnits, events_of, plain_units
+from jgem._rates.units import PlainUnits, window_units
 
 
 def influences(model: Any, role: Role) -> list[Edge]:
@@ -72,11 +72,5 @@ def _influence(model: Any, child: int, slots: np.ndarray) -> Edge:
 def _units(model: Any, child: int, slots: np.ndarray) -> PlainUnits:
     if model.sizes is None or model.extras is None or model.portions is None:
         return {}
-    windows, first = model.structure.windows, (child, slots[0])
-    return plain_units(
-        model.extras[first],
-        events_of(windows.parents[first], model.sizes),
-        model.sizes[child],
-        list(zip(windows.lo[child, slots], windows.hi[child, slots], strict=True)),
-        model.portions[child, slots],
-    )
+    added, portions = model.extras[child, slots[0]], model.portions[child, slots]
+    return window_units(model.structure, child, slots, model.sizes, added, portions)

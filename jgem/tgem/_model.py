@@ -16,7 +16,7 @@ from jgem._model import Edge, Role
 from jgem._pytree import Array, static, trainable
 from jgem._rates.model import WindowModel
 from jgem._rates.report import parents_in_role
-from jgem._rates.units import PlainUnits, events_of, plain_units
+from jgem._rates.units import PlainUnits, window_units
 from jgem._windows.locate import take
 from jgem.tgem._effects import added_events, evidence, fitted_effect, rate_interval, stated_effect
 from jgem.tgem._statistics import Statistics, statistics
@@ -150,13 +150,9 @@ class Model(WindowModel):
             ]
             lost = evidence(counts, durations, tuple(slots))
             rates = by_window(predicted)
-            units = plain_units(
-                added_events(rates, durations, slots),
-                events_of(windows.parents[child, slots[0]], sizes),
-                sizes[child],
-                lags,
-                np.array([added_events(rates, durations, [slot]) for slot in slots]),
-            )
+            added = added_events(rates, durations, slots)
+            portions = np.array([added_events(rates, durations, [slot]) for slot in slots])
+            units = window_units(self.structure, child, slots, sizes, added, portions)
         strongest = max(effects, key=lambda effect: effect.weight)
         parent, source = self.parent_of(int(windows.parents[child, slots[0]]))
         return Edge(

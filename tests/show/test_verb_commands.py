@@ -87,9 +87,26 @@ def test_compare_names_the_best_model(run, monkeypatch):
     assert [record["models"][0][key] for key in ("gain", "edges", "seconds")] == [0, 2, 2]
 
 
+def test_changes_takes_a_second_log_or_a_time(run):
+    record = strict_json(run("changes log.csv --after log.csv --graph chain.jgem --json").out)
+    assert record["changes"] == []
+    assert [one["p_value"] for one in record["tested"]] == pytest.approx([1] * 5)
+    assert "2 edges and 3 base rates" in run("changes log.csv --at 500 --graph chain.jgem").out
+
+
+def test_what_if_removes_labels_and_edges(run):
+    command = "what-if chain.jgem --duration 200 --draws 400 --without A --without-edge B C"
+    record = strict_json(run(f"{command} --json").out)
+    # Both counts are Poisson, so this is five standard errors.
+    assert record["expected"] == pytest.approx([0, 40, 40], abs=1.6)
+    assert record["unchanged"]["expected"][0] == pytest.approx(60, abs=2)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
+        ("changes short.csv", "--after"),
+        ("what-if chain.jgem --duration 1", "--without-edge"),
         ("explain chain.jgem short.csv", "or --of and one time as --at"),
         ("intensity chain.jgem two.csv --at 1", "as in --in='x'"),
         ("intensity chain.jgem short.csv --at soon", "'soon'"),

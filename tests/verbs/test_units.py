@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import jgem
 from jgem import loglinear, par, tgem
+from jgem._events.sources import LASTING, MARK, Sources
 from jgem._rates.units import plain_units
 
 
@@ -37,6 +38,26 @@ def test_a_fit_counts_the_events_above_the_base_rate(fit, first, second, extra, 
     [edge] = jgem.edges(fit(tgem.structure({"B": {"A": [1, 3]}}), regular_log(first, second)))
     # A table lends each state half an event, of the hundreds that it has.
     assert (edge.extra, edge.delay, edge.share) == pytest.approx((extra, delay, share), rel=0.01)
+
+
+@pytest.mark.parametrize(("kind", "extra", "delay"), [(MARK, 2, 0.5), (LASTING, 1, None)])
+def test_a_source_counts_the_events_that_it_is_made_of(kind, extra, delay):
+    """Every other A has a high mark, lasts for 1, and adds two events to the one that B has."""
+    parents, background = np.arange(0, 1000, 10.0), np.arange(0.5, 1000)
+    children = np.concatenate([background, parents[::2] + 0.2, parents[::2] + 0.7])
+    times, high = np.append(parents, children), np.pad(parents % 20 == 0, (0, children.size))
+    labels = np.repeat(["A", "B"], [parents.size, children.size])
+    events = jgem.from_arrays(
+        times, labels, start=-0.1, end=1000, mark=high * 1, until=times + high
+    )
+    sources, graph = Sources.of(events), tgem.structure({"B": {"A": [1]}})
+    parents = np.where(graph.used, 3 + 2 * sources.names.index(kind), graph.windows.parents)
+    windows = dataclasses.replace(graph.windows, parents=parents)
+    [edge] = jgem.edges(
+        loglinear.fit(dataclasses.replace(graph, windows=windows, sources=sources), events)
+    )
+    assert (edge.extra, edge.share) == pytest.approx((extra, 1 / 11), rel=0.01)
+    assert edge.delay == pytest.approx(delay)
 
 
 def test_a_model_given_by_hand_has_no_plain_units():
