@@ -12,6 +12,7 @@ from jgem._events.timeline import Timeline
 _MOST_SILENCES = 4  # more are a habit of the log, which its context learns
 _TAIL = 30  # the next longest waits, which show how heavy the tail is
 _LEAST_WAITS = 100
+_SUBSET = 2**14
 _OUTLYING = 8.0  # mean spacings, which a Pareto tail exceeds in about 1 log of 300
 _LEAST_RATIO = 3.0
 _ALIKE = 1.1  # silences within this factor of each other recur, as nights do
@@ -80,12 +81,14 @@ def _unexplained_silences(times: np.ndarray) -> Float[np.ndarray, "silence 2"]:
     `k` (Renyi's representation), which the next ranks estimate as Hill does.
     """
     times = times if (times[1:] >= times[:-1]).all() else np.sort(times)
-    waits, count = np.diff(times).astype(np.float64), _MOST_SILENCES + _TAIL + 1
+    waits, count = np.diff(times), _MOST_SILENCES + _TAIL + 1
     if np.count_nonzero(waits) < _LEAST_WAITS:
         return np.zeros((0, 2))
-    places = np.flatnonzero(waits >= np.partition(waits, -count)[-count])
+    # The longest waits of a subset bound those of all from below, and are far quicker to find.
+    subset = waits[:: waits.size // _SUBSET + 1]
+    places = np.flatnonzero((waits >= np.partition(subset, -count)[-count]) & (waits > 0))
     places = places[np.argsort(-waits[places], kind="stable")[:count]]
-    ratios = waits[places[:-1]] / waits[places[1:]]
+    ratios = np.divide(waits[places[:-1]], waits[places[1:]], dtype=np.float64)
     spacings = np.log(ratios) * np.arange(1, count)
     outliers = [
         rank + 1

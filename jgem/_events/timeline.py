@@ -78,7 +78,8 @@ def lay_out(
     earliest = low.copy()
     if times.size:
         at = heads[filled]
-        history = np.add.reduceat(times <= _spread(starts, sizes), at, dtype=np.int64)
+        early = np.flatnonzero(times <= _spread(starts, sizes))
+        history = np.diff(np.searchsorted(early, at), append=early.size)
         low[filled], high[filled] = _keep_sides(
             ticks, at, sizes[filled], history, low[filled], high[filled]
         )

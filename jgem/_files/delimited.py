@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import re
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,6 +22,7 @@ from jgem._files.tables import Table
 HEAD = 100_000  # characters in which the header must lie; under the csv module's limit on a cell
 BLOCK = 1 << 22  # bytes parsed at a time, and so the most in a row
 COMMENT = "# "  # without the space, #1 is a name
+_UNIT = re.compile(r"-*|\[\D*\]|\(\D*\)|[mun]?s|sec|seconds|min|h|days|UTC")
 
 
 def header_of(path: Path, wanted: Wanted, separator: str | None) -> tuple[Header, list[Header]]:
@@ -39,7 +41,8 @@ def header_of(path: Path, wanted: Wanted, separator: str | None) -> tuple[Header
 def read_delimited(path: Path, wanted: Wanted, separator: str | None = None) -> Table:
     """Read a file in UTF-8. Rows are numbered as in a spreadsheet."""
     header, below = header_of(path, wanted, separator)
-    rows = [row.names for row in below if row.names != header.names]
+    units = [row.rows for row in below[:1] if all(map(_UNIT.fullmatch, row.names))]
+    rows = [row.names for row in below[len(units) :] if row.names != header.names]
     rows = [row for row in rows if not row[0].startswith(COMMENT)][:HEAD_ROWS]
     chosen = wanted.choose(header.names, lambda at: [row[at] for row in rows if at < len(row)])
     body = _Body(header, chosen.used)
@@ -54,8 +57,11 @@ def read_delimited(path: Path, wanted: Wanted, separator: str | None = None) -> 
     table, numbers = body.finish()
     if body.ends_in_total:
         raise InputError(f"row {numbers[-1]} holds totals, not an event: delete it")
+    if has_units := bool(units) and list(numbers[:1]) == units:
+        table, numbers = table[1:], numbers[1:]
     counts = {
         "skipped rows above the header": header.rows - 1,
+        "skipped rows of units": int(has_units),
         "skipped rows of comment": body.comments,
         "skipped rows that repeat the header": body.headers,
         "rows with fewer cells than the header, taken to lack the last": body.short,

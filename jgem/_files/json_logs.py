@@ -14,7 +14,7 @@ from jgem._files.easytpp import is_easytpp, read_easytpp
 from jgem._files.tables import Table
 from jgem._limits import MAX_JSON_BYTES
 
-_BETWEEN = re.compile(r"[\s\ufeff]*")
+_BETWEEN = re.compile(r"[\s\ufeff]*(//.*\s*)*")
 _OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _DEEPEST = 8  # keys that are nested further are not columns
 

@@ -28,6 +28,7 @@ from jgem._files.time_parts import parse_parts
 from jgem._limits import MAX_LABELS
 
 ONLY_LABEL = "event"
+_STRIDE = 17  # among rows this far apart, values with two events each would recur about 30 times
 
 
 class Table(NamedTuple):
@@ -151,8 +152,11 @@ def _numbers_rows(column: Any) -> bool:
     """Whether none of a long column's middle values recurs. Coding such a column is slow."""
     if isinstance(column, list) or len(column) < 10 * SAMPLE:
         return False
-    sample = whole(column[len(column) // 2 :][:SAMPLE]).unique()
-    return pc.sum(pc.is_in(column, sample)).as_py() == len(sample) == SAMPLE
+    middle, rows = len(column) // 2, np.arange(0, len(column), _STRIDE, dtype=np.int64)
+    sample = whole(column[middle:][:SAMPLE]).unique()
+    rows = rows[(rows < middle) | (rows >= middle + SAMPLE)]
+    others = column.take(pa.Array.from_buffers(pa.int64(), rows.size, [None, pa.py_buffer(rows)]))
+    return len(sample) == SAMPLE and not pc.any(pc.is_in(others, sample)).as_py()
 
 
 def _coded(table: Table, at: int, what: str) -> Coded:

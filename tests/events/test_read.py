@@ -34,6 +34,8 @@ from tests.events.logs import CLEAN, ROWS, assert_same, rows, seconds, with_time
         CLEAN.replace("\n", "\n\n  \n,\n"),
         "# " + CLEAN.replace(",", " "),
         "# " + CLEAN,
+        CLEAN.replace("label\n", "label\n[s],-\n"),
+        CLEAN.replace("label\n", "label\nms\n"),
         CLEAN + "# restarted, see ticket\n",
         CLEAN.replace("\n2", "\n# restarted\n# 7,B\n2"),
         "label,time\nA,0.5\n# B,2\nB,2\nA,1200.25\n",
