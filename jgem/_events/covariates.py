@@ -84,7 +84,11 @@ def _check_cover(
     waits[stop - 1] = 0
     distinct, places = np.unique(first, return_inverse=True)
     longest = np.maximum.reduceat(waits, distinct)[places]
-    starts, ends, sampled = events.origins, end_times(events), stop - first >= _LEAST_SAMPLES
+    lo, hi, owners = events.stretches
+    lasts = np.array(events.starts)
+    np.maximum.at(lasts, owners[lo < hi], hi[lo < hi])
+    starts, sampled = events.origins, stop - first >= _LEAST_SAMPLES
+    ends = starts + (lasts - events.starts) * float(events.tick)
     slack = np.maximum(_OVERDUE * longest * sampled, _SLACK * (ends - starts))
     late, early = times[first] - starts > slack, sampled & (ends - times[stop - 1] > slack)
     for at in np.flatnonzero((late | early) & (ends > starts)):
@@ -96,7 +100,7 @@ def _check_cover(
         who = f"sequence {events.sequence_names[at]!r}" if events.ends.size > 1 else "the log"
         raise InputError(
             f"the covariates {word} at {times[place]:.15g}, in {row(int(place))}, but {who} is "
-            f"observed {bound}: add a row there, or cut the log with jgem.between"
+            f"observed {bound}: add a row there, or cut the log with observed= or jgem.between"
         )
 
 

@@ -140,6 +140,11 @@ def test_json_with_keys_around_or_within_its_records(read, document):
     assert rows(read(json.dumps(document), "log.json")) == ROWS
 
 
+def test_json_lines_may_have_comments_between_them(read):
+    lines = "".join(f"// a remark\n{json.dumps(record)}\n" for record in RECORDS)
+    assert rows(read(lines, "log.jsonl")) == ROWS
+
+
 def test_two_logs_in_one_json_file_are_refused(read):
     with pytest.raises(InputError, match="'train', 'test' each hold records"):
         read(json.dumps({"train": RECORDS, "test": RECORDS}), "log.json")

@@ -163,6 +163,12 @@ def test_bad_covariates_name_their_row(read, columns, message):
         jgem.with_covariates(read(LOG, **WHOLE), columns)
 
 
+def test_covariates_need_cover_only_the_observed_time(read):
+    samples = {"time": 2 + np.arange(9) / 4, "x": range(9)}
+    events = jgem.with_covariates(read(LOG, observed=[(2, 4)]), samples)
+    assert covariate_at(events, 0, 3) == [3]
+
+
 def test_an_outage_and_a_stray_date_are_not_observed_unless_the_user_says_so():
     times = np.cumsum(np.random.default_rng(0).exponential(size=2000))
     length = times[-1] - times[0] - (times[1000] - times[999])
