@@ -7,7 +7,7 @@ from typing import Any
 import jgem
 from jgem._cli.arguments import LEARNER_FLAGS, given_among, with_flags
 from jgem._cli.paths import check_outputs
-from jgem._cli.reading import describe, read
+from jgem._cli.reading import describe, files_read, read
 from jgem._cli.report import print_json
 from jgem._cli.verb import Option, Verb
 from jgem._errors import InputError
@@ -43,7 +43,7 @@ def run(options: Namespace) -> None:
 
 def _check_paths(options: Namespace, used: list[tuple[Option, Any]]) -> None:
     outputs = {option.flag: value for option, value in used if option.role == "output"}
-    sources = [getattr(options, name, None) for name in ("saved", "file")]
+    sources = [getattr(options, "saved", None), files_read(options) if options.verb.log else None]
     sources += [value for option, value in used if option.role == "log"]
     for source in sources if outputs else ():
         check_outputs(outputs, source, tables=outputs)

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import jgem
 from jgem._cli.arguments import LEARNER_FLAGS, given_among
-from jgem._cli.reading import describe, read
+from jgem._cli.reading import describe, files_read, read
 from jgem._cli.report import check_report, report
 from jgem._errors import InputError
 from jgem._events.events import Events
@@ -17,7 +17,7 @@ _NOT_IN_SEARCH = ("fdr", "horizon", "acyclic", "inputs", "context")
 def run(options: Namespace) -> None:
     """Read, learn and report."""
     kind = _choose_model(options)
-    check_report(options, kind, options.file)
+    check_report(options, kind, files_read(options))
     events = read(options)
     report(_learn(events, kind, options), options, kind, events, data=describe(events))
 

@@ -33,6 +33,11 @@ def name_of(files: list[str]) -> str:
     return files[0] + (f" and {len(files) - 1:,} more" if files[1:] else "")
 
 
+def files_read(options: Namespace) -> list[str]:
+    """The log's files, and those of its topology and covariates."""
+    return [*options.file, *filter(None, [options.topology]), *(options.covariates or ())]
+
+
 def describe(events: Events) -> dict[str, Any]:
     """What `read` prints, for JSON."""
     start, end = span(events)

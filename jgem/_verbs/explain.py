@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jgem._display import Table, Tabular, lag, moment, number, window
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
+from jgem._events.sources import LASTING
 from jgem._host import full_precision, on_all_cores
 from jgem._model import Binned, Edge, Fit, Model, Role
 from jgem._verbs.inputs import on_host
@@ -19,8 +20,10 @@ from jgem._verbs.moments import locate, reaching, recent, times_of
 _LAGS_SHOWN = 3
 _NOTABLE = 0.1  # the share of a rate that is worth a line under the table
 
-# For a parent and one of its windows, the positions of the events in it.
-_Held = dict[tuple[Label, tuple[float, float]], tuple[int, ...]]
+# For a parent, one of its windows and its source, the positions of the events in it.
+_Held = dict[tuple[Label, tuple[float, float], str | None], tuple[int, ...]]
+# For a parent and a source, the ticks at which it acts, and the positions of the events that do.
+_Streams = dict[tuple[Label, str | None], tuple[Int[np.ndarray, "copy"], Int[np.ndarray, "copy"]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class Cause:
         times: When they occurred, in the user's unit.
         rate_without: The rate had they not occurred.
         ratio: The actual rate over that one.
+        source: That of their edge, such as "neighbours"; None for the sequence's own events.
     """
 
     parent: Label
@@ -40,6 +44,12 @@ class Cause:
     times: Float[np.ndarray, "event"]
     rate_without: float
     ratio: float
+    source: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The parent, with any source."""
+        return f"{self.parent} ({self.source})" if self.source else str(self.parent)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,7 +84,8 @@ class Explanation(Tabular):
         """A row for each cause, and a line under them for each window of a link."""
         rows = [
             (
-                *(str(cause.parent), window(*cause.window, self.dated)),
+                cause.name,
+                "while it lasts" if cause.source == LASTING else window(*cause.window, self.dated),
                 *(cause.times.size, self._ages(cause), cause.rate_without, cause.ratio),
             )
             for cause in self.causes
@@ -85,7 +96,7 @@ class Explanation(Tabular):
         header = "parent", "window", "events", "how long before", "rate without", "rate ratio"
         notes = [note if rows else "No parent event was in its windows."]
         notes += [
-            f"Linked, not shown to be a cause: {one.parent}, {self._ages(one)} before, "
+            f"Linked, not shown to be a cause: {one.name}, {self._ages(one)} before, "
             f"with a rate ratio of {number(one.ratio)}."
             for one in self.linked
         ]
@@ -131,6 +142,7 @@ def explain(
         events, elapsed = reaching(events, elapsed)
         tick = int(events.starts[position[0]]) + int(elapsed[0])
         events = recent(events, position[0], tick, model.memory)
+        streams = _streams(model, events)
 
         def rate_without(dropped: Sequence[int]) -> float:
             rest = events.selected(np.delete(np.arange(len(events)), list(dropped)))
@@ -138,11 +150,11 @@ def explain(
 
         def held_by(influences: list[Edge]) -> _Held:
             return {
-                (one.parent, lags): inside
+                (one.parent, lags, one.source): inside
                 for one in influences
                 if one.child == model.labels[child]
                 for lags in one.windows
-                if (inside := _in_window(model, events, position[0], tick, one.parent, lags))
+                if (inside := _in_window(model, events, streams, position[0], tick, one, lags))
             }
 
         by_edges = held_by(model.edges())
@@ -154,15 +166,11 @@ def explain(
     rate, bare, baseline = (rates[dropped] for dropped in overall)
 
     def ranked(held: _Held) -> tuple[Cause, ...]:
-        found = (
-            Cause(
-                *where,
-                times_of(events, position[0], events.ticks[list(inside)]),
-                rates[inside],
-                _ratio(rate, rates[inside]),
-            )
-            for where, inside in held.items()
-        )
+        found = []
+        for (parent, lags, source), inside in held.items():
+            ticks, without = events.ticks[list(inside)], rates[inside]
+            times = np.sort(times_of(events, np.searchsorted(events.ends, ticks), ticks))
+            found.append(Cause(parent, lags, times, without, _ratio(rate, without), source))
         return tuple(sorted(found, key=lambda cause: min(cause.ratio, _ratio(1, cause.ratio))))
 
     subject = model.labels[child], float(times_of(events, position[0], tick))
@@ -184,19 +192,48 @@ def _subject(
     return find_label(events.labels, label), *locate(events, at, sequence)
 
 
+def _streams(model: Any, events: Events) -> _Streams:
+    """The streams that a model reads besides the labels' own events."""
+    if (sources := getattr(getattr(model, "structure", None), "sources", None)) is None:
+        return {}
+    ticks, parents, originals = sources.streams(events)
+    return {
+        model.parent_of(parent): (ticks[parents == parent], originals[parents == parent])
+        for parent in np.unique(model.structure.windows.parents).tolist()
+        if parent > len(model.labels)
+    }
+
+
 def _in_window(
-    model: Model, events: Events, sequence: int, tick: int, parent: Label, lags: tuple[float, float]
+    model: Model,
+    events: Events,
+    streams: _Streams,
+    sequence: int,
+    tick: int,
+    edge: Edge,
+    lags: tuple[float, float],
 ) -> tuple[int, ...]:
-    """The positions of a parent's events in a window that looks back from a tick."""
+    """The positions of the events that an edge's window holds, looking back from a tick."""
     if isinstance(model, Binned):
         start = int(events.starts[sequence])
         edges = start + model.window_edges(events, sequence, tick - start, lags)
     else:
         edges = tick - events.to_ticks(np.array(lags[::-1])).astype(np.int64)
     bounds = np.clip(edges - 1, events.floors[sequence], events.ends[sequence])
-    first, stop = np.searchsorted(events.ticks, bounds.astype(events.ticks.dtype), side="right")
-    found = np.flatnonzero(events.codes[first:stop] == events.labels.index(parent))
-    return tuple((first + found).tolist())
+    if edge.source in (None, LASTING):
+        originals = np.flatnonzero(events.codes == events.labels.index(edge.parent))
+        ticks = events.ticks[originals]
+    else:
+        ticks, originals = streams[edge.parent, edge.source]
+    if edge.source == LASTING:
+        assert events.spans is not None
+        began = (ticks > events.floors[sequence]) & (ticks < tick)
+        inside = began & (
+            np.minimum(ticks + events.spans[originals], events.ends[sequence]) >= tick
+        )
+    else:
+        inside = (ticks > bounds[0]) & (ticks <= bounds[1])
+    return tuple(originals[inside].tolist())
 
 
 def _ratio(rate: float, other: float) -> float:

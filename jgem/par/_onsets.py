@@ -48,4 +48,5 @@ def judge_pairs(
         model = loglinear.learn(events, **(options | {"settings": settings})).model
         p_values[np.arange(labels)[:, None], model.structure.windows.parents] = model.p_values
     masks = request.allowed, request.required, request.is_input
-    return pair_roles(p_values[:, :-1], *masks, request.fdr).astype(np.int8), p_values[:, :-1]
+    roles = pair_roles(p_values[:, :-1], *masks, request.fdr, request.acyclic)
+    return roles.astype(np.int8), p_values[:, :-1]

@@ -91,6 +91,8 @@ def backward_search(
     structure that are in `required` stay.
     """
     masks = edge_masks(require_structure(structure).labels, (), required, self_loops=True)
+    if structure.sources is not None:
+        raise InputError("the paper's search cannot read a topology, marks or durations")
     slots = max(structure.used.shape[-1], 1)
     return _run(structure, require_log(events), horizon, masks, slots, forward=False, backward=True)
 
