@@ -43,6 +43,7 @@ def with_flags(message: str, flags: Mapping[str, str] = _FLAGS) -> str:
         prefix = "--no-" if keyword[2] == "False" else "--"
         return prefix + flags[keyword[1]].removeprefix("--") + ("=" if has_value else "")
 
+    message = re.sub(r"jgem\.with_(topology|covariates)\b", r"--\1", message)
     return _KEYWORD.sub(flag, message)
 
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import jgem
 from jgem._cli.paths import check_outputs
-from jgem._cli.reading import describe, read
+from jgem._cli.reading import describe, files_read, read
 from jgem._cli.report import print_json
 from jgem._errors import InputError
 from jgem._verbs.monitor import Monitor
@@ -14,7 +14,7 @@ from jgem._verbs.monitor import Monitor
 
 def run(options: Namespace) -> None:
     """Update, print, and only then save, so that a run that fails can be repeated."""
-    check_outputs({"--out": options.out}, options.file)
+    check_outputs({"--out": options.out}, files_read(options))
     state = jgem.load(options.saved)
     if not isinstance(state, Monitor):
         check_outputs({"--out": options.out}, options.saved)

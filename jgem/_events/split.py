@@ -1,6 +1,7 @@
 """Cut events into parts, exactly: on their ticks, with their labels and their clock."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -93,18 +94,20 @@ def between(events: Events, start: Any = None, end: Any = None) -> Events:
     return part
 
 
-def user_times(events: Events, given: Any, what: str) -> np.ndarray:
+def user_times(
+    events: Events, given: Any, what: str, row: Callable[[int], str] = "row {}".format
+) -> np.ndarray:
     """Numbers or dates, in the unit of some events."""
-    times = as_times(given)
+    times = as_times(given, row)
     if times.dated and not events.dated:
         raise InputError(f"{what} holds dates, but the events' times are numbers")
     if times.dated and times.zone is None and events.zone is not None:
-        times = in_zone(times, events.zone, "row {}".format, drop_missing=False)
+        times = in_zone(times, events.zone, row, drop_missing=False)
     if times.dated and events.zoned != (times.zone is not None):
         has, lacks = ("the events", what) if events.zoned else (what, "the events")
         raise InputError(f"the dates of {has} have a time zone, but those of {lacks} have none")
     for at in np.flatnonzero(~np.isfinite(times.values)):
-        raise InputError(f"{what} must be finite, but row {at} is not")
+        raise InputError(f"{what} must be finite, but {row(int(at))} is not")
     return times.in_user_units(times.values.astype(np.float64))
 
 

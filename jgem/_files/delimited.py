@@ -55,13 +55,17 @@ def read_delimited(path: Path, wanted: Wanted, separator: str | None = None) -> 
     if body.has_line_breaks:
         _check_quotes(path, header)
     table, numbers = body.finish()
-    if body.ends_in_total:
+    # In the column of times, the word can be nothing else. In any other, it may be a name.
+    if has_total := body.ends_in_total and body.used[0] == 0 and _is_total(table, len(table) - 1):
+        table, numbers = table[:-1], numbers[:-1]
+    elif body.ends_in_total:
         raise InputError(f"row {numbers[-1]} holds totals, not an event: delete it")
     if has_units := bool(units) and list(numbers[:1]) == units:
         table, numbers = table[1:], numbers[1:]
     counts = {
         "skipped rows above the header": header.rows - 1,
         "skipped rows of units": int(has_units),
+        "skipped rows of totals": int(has_total),
         "skipped rows of comment": body.comments,
         "skipped rows that repeat the header": body.headers,
         "rows with fewer cells than the header, taken to lack the last": body.short,
@@ -215,7 +219,7 @@ def _is_filled(column: pa.Array) -> np.ndarray:
     return (as_numpy(pc.binary_length(column)) > 0) & ~as_numpy(pc.ascii_is_space(column))
 
 
-def _is_total(batch: pa.RecordBatch, last: int) -> bool:
+def _is_total(batch: pa.RecordBatch | pa.Table, last: int) -> bool:
     """Whether the last row begins with the word that spreadsheets use, and no other row does."""
     column = batch.column(0)
     word = column[last].as_py()

@@ -14,10 +14,13 @@ from jgem._events.events import Events, as_events
 from jgem._events.names import as_name, listed
 from jgem._events.split import user_times
 from jgem._events.topology import linked
-from jgem._files.formats import PARQUET, format_of
+from jgem._files.decoding import as_utf8
+from jgem._files.formats import PARQUET, WORKBOOKS, format_of
 from jgem._files.headings import is_unnamed, usual_columns
+from jgem._files.sources import plain_files
 from jgem._host import full_precision
 from jgem._limits import MAX_CATEGORIES
+from jgem._scratch import scratch_folder
 
 if TYPE_CHECKING:
     import pandas
@@ -86,7 +89,7 @@ def with_covariates(events: Events, frame: Any) -> Events:
             "covariates need rows with a time or a sequence, and one more column; "
             f"the columns are {listed(list(table.columns), 30)}"
         )
-    times = None if time is None else user_times(events, table[time], "the covariates' time")
+    times = None if time is None else user_times(events, table[time], "the covariates' time", row)
     sequences = None
     if sequence is not None:
         places = {str(name): place for place, name in enumerate(events.sequence_names)}
@@ -111,15 +114,29 @@ def _as_table(given: Any, what: str) -> tuple["pandas.DataFrame", Callable[[Any]
         elif format_of(Path(given)) in PARQUET:
             table = pd.read_parquet(given)
         else:
-            how: dict[str, Any] = {"sep": None, "engine": "python", "encoding": "utf-8-sig"}
-            table = pd.read_csv(given, dtype=str, keep_default_na=False, **how)
-            table = table.rename(columns=str.strip).apply(lambda column: column.str.strip())
-            row = lambda at: f"row {at + 2}"  # noqa: E731
+            table = _read_text(os.fspath(given))
+            numbers = table.index + 2
+            row = lambda at: f"row {numbers[at]}"  # noqa: E731
     except Exception as error:
         raise InputError(f"the {what} cannot be read as a table: {error}") from None
     if not table.columns.is_unique:
         raise InputError(f"two columns of the {what} have one name")
     return table[[name for name in table.columns if not is_unnamed(name)]], row
+
+
+def _read_text(name: str) -> "pandas.DataFrame":
+    """A CSV file's cells, decoded as a log's are. Blank rows leave holes in the index."""
+    import pandas as pd
+
+    how: dict[str, Any] = {"sep": None, "engine": "python", "skip_blank_lines": False}
+    with scratch_folder() as scratch:
+        file, *others = plain_files(os.path.expanduser(name), scratch)  # noqa: PTH111
+        if others or file.form in WORKBOOKS:
+            raise InputError("give one CSV or Parquet file")
+        path, _ = as_utf8(file.path, None, scratch / "text")
+        table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig", **how)
+    table = table.rename(columns=str.strip).fillna("").apply(lambda column: column.str.strip())
+    return table[(table != "").any(axis=1)]
 
 
 def _column_for(table: "pandas.DataFrame", role: str) -> Any:
@@ -146,6 +163,8 @@ def _covariate(cells: "pandas.Series", row: Callable[[Any], str]) -> Column:
             f"{row(at)}: drop the row, and the one before it holds on"
         )
     if is_number:
+        if texts is not cells:
+            _refuse_thousands(cells, row)
         return Column(numbers)
     codes, names = cells.astype(str).factorize(sort=True)
     if len(names) > MAX_CATEGORIES:
@@ -154,3 +173,15 @@ def _covariate(cells: "pandas.Series", row: Callable[[Any], str]) -> Column:
             f"{MAX_CATEGORIES}"
         )
     return Column(codes.astype(np.float64), tuple(names))
+
+
+def _refuse_thousands(cells: "pandas.Series", row: Callable[[Any], str]) -> None:
+    """A comma is taken as the decimal mark, so some cell must show that it is one."""
+    texts = cells.astype(str)
+    doubtful = texts.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").to_numpy(bool)
+    if doubtful.any() and not texts[~doubtful].str.contains(",").any():
+        at = int(doubtful.argmax())
+        raise InputError(
+            f"the covariate {cells.name!r} is {texts.iloc[at]} in {row(at)}, which may have "
+            "decimals or thousands: write it without the comma, or with a decimal point"
+        )

@@ -117,7 +117,8 @@ def _details(table: Table, style: Style) -> Details:
         try:
             return parse_parts([table.names[at]], [table.columns[at]], style, table.row)
         except InputError as error:
-            raise InputError(f"in the column {table.names[at]!r}, {error}") from None
+            problem = str(error).removeprefix("the time ")
+            raise InputError(f"in the column {table.names[at]!r}, {problem}") from None
 
     marks, chosen = None, table.chosen
     if chosen.mark is not None:

@@ -153,6 +153,7 @@ def test_covariates_hold_from_their_rows_on_also_in_parts_of_the_log(read, tmp_p
         ({"time": np.arange(9) / 2, "x": range(9)}, "stop at 4, in row 8"),
         ({"time": [2, 5], "x": [1, 2]}, "begin at 2, in row 0"),
         ({"time": [0, 5], "x": [1, None]}, "'x' has no number in row 1"),
+        ({"time": [0, 5], "x": ["900", "1,200"]}, "1,200 in row 1, which may have"),
         ({"time": [0, 0], "x": [1, 2]}, "row 0 and row 1"),
         ({"sequence": ["hub", "east"], "x": [1, 2]}, "row 1 of the covariates names 'east'"),
         ({"sequence": ["hub", "north"], "x": [1, 2]}, "no row for the sequences 'south'"),
@@ -161,6 +162,17 @@ def test_covariates_hold_from_their_rows_on_also_in_parts_of_the_log(read, tmp_p
 def test_bad_covariates_name_their_row(read, columns, message):
     with pytest.raises(InputError, match=message):
         jgem.with_covariates(read(LOG, **WHOLE), columns)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_table_is_decoded_and_its_rows_are_numbered_as_a_log_s_are(read, tmp_path, encoding):
+    path, text = tmp_path / "load.csv", "time;Füllung\n0;1,5\n\n6;2\n"
+    path.write_text(text, encoding)
+    known = jgem.with_covariates(read(LOG, **WHOLE), path).covariates
+    assert (known.names, set(known.values.ravel())) == (("Füllung",), {1.5, 2})
+    path.write_text(text + "soon;3\n", encoding)
+    with pytest.raises(InputError, match="'soon' in row 5"):
+        jgem.with_covariates(read(LOG, **WHOLE), path)
 
 
 def test_covariates_need_cover_only_the_observed_time(read):

@@ -36,6 +36,7 @@ from tests.events.logs import CLEAN, ROWS, assert_same, rows, seconds, with_time
         "# " + CLEAN,
         CLEAN.replace("label\n", "label\n[s],-\n"),
         CLEAN.replace("label\n", "label\nms\n"),
+        CLEAN + "Total,3\n",
         CLEAN + "# restarted, see ticket\n",
         CLEAN.replace("\n2", "\n# restarted\n# 7,B\n2"),
         "label,time\nA,0.5\n# B,2\nB,2\nA,1200.25\n",
