@@ -93,6 +93,7 @@ def rate_path(timeline: Timeline, rule: Rule) -> RatePath:
     # Neighbours with one rate are joined, so that the path does not show where the lanes meet.
     begins = np.ones(starts.size, bool)
     begins[1:] = (rates[1:] != rates[:-1]) | (sequences[1:] != sequences[:-1])
+    begins[1:] |= starts[1:] != (starts + lengths)[:-1]  # but never across a gap
     return RatePath(starts[begins], (starts + lengths)[np.roll(begins, -1)], rates[begins])
 
 
