@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import NamedTuple, TypedDict
 
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Bool
 
 from jgem._errors import InputError
@@ -30,6 +31,7 @@ class Options(TypedDict, total=False):
     max_windows: int | None
     settings: Settings
     progress: bool
+    mesh: Mesh | None
 
 
 class Request(NamedTuple):

@@ -1,12 +1,15 @@
 """Search every label of a log: in threads on the host, and in turn under a caller's `jit`."""
 
+import functools
 import queue
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
 from jgem._context.binning import label_sizes
@@ -17,9 +20,10 @@ from jgem._context.variables import Bins
 from jgem._errors import InputError
 from jgem._events.events import Events, as_events, refuse_extras, require_events
 from jgem._events.sources import Sources
-from jgem._host import compiling_once, is_traced, namespace, on_all_cores, pad
+from jgem._host import compiling_once, is_traced, namespace, pad
+from jgem._mesh.dealing import dealt
+from jgem._mesh.devices import flat, from_each_process
 from jgem._model import Role
-from jgem._progress import track
 from jgem._pytree import Array
 from jgem._rates.layout import standardised, with_situations
 from jgem._search.backfit import Tables
@@ -109,7 +113,12 @@ def checked(events: Events, options: Options) -> tuple[Events, Request]:
 
 
 def search(
-    scorer: Scorer, events: Events, request: Request, sizes: tuple[int, ...], activity: bool = True
+    scorer: Scorer,
+    events: Events,
+    request: Request,
+    sizes: tuple[int, ...],
+    mesh: Mesh | None,
+    activity: bool = True,
 ) -> Found:
     """Find each label's windows, context and onsets.
 
@@ -118,6 +127,7 @@ def search(
         events: The log.
         request: The options.
         sizes: The slots for windows to try in turn, for a label that runs out of them.
+        mesh: The devices among which to deal out the labels, if not just the default one.
         activity: Whether the model can have a window on any label.
     """
     sources, labels, settings = Sources.of(events), len(events.labels), request.settings
@@ -136,20 +146,22 @@ def search(
         np.full(labels, request.context),
         np.full(labels, request.max_windows or sizes[-1], np.int32),
     )
-    chunks = chunks_for(len(plain))
+    chunks, mesh = chunks_for(len(plain)), _shared_mesh(mesh, events)
 
-    def for_labels(work: Callable, chosen: Any, own: Any, slots: int, what: str) -> Any:
-        return _each(
-            work, chosen, own, lambda: Sample.empty(survey, chunks, slots), what, request.progress
-        )
+    def for_labels(work: Callable, survey: Survey, own: Any, slots: int, what: str) -> Any:
+        memory = functools.partial(Sample.empty, chunks=chunks, slots=slots)
+        if is_traced(survey, weights, own):
+            return jax.lax.scan(
+                lambda spare, one: work(survey, one, spare)[::-1], memory(survey), own
+            )[1]
+        return _on_host(work, survey, own, memory, weights, mesh, what, request.progress)
 
-    def find(task: Task, sample: Sample) -> tuple[Outcome, Sample]:
+    def find(survey: Survey, task: Task, sample: Sample) -> tuple[Outcome, Sample]:
         return search_label(scorer, survey, task, settings, sample)
 
     traced, weights = is_traced(survey, settings), label_sizes(events)
     for slots in sizes:
-        # The busiest labels go first, so that no core is left with one of them at the end.
-        outcomes = for_labels(find, weights, tasks, slots, "Learning")
+        outcomes = for_labels(find, survey, tasks, slots, "Learning")
         if traced or not (outcomes.crowded & (tasks.room > slots)).any():
             break
 
@@ -157,46 +169,64 @@ def search(
         timeline = with_situations(survey.timeline, events, plain, bins, reads_order=True)
         ordered = survey._replace(timeline=timeline)
 
-        def follow(own: tuple[Task, Outcome], sample: Sample) -> tuple[Outcome, Sample]:
+        def follow(
+            survey: Survey, own: tuple[Task, Outcome], sample: Sample
+        ) -> tuple[Outcome, Sample]:
             task, outcome = own
 
             def fit() -> tuple[Outcome, Sample]:
-                return fit_order(scorer, ordered, task, settings, outcome, sample)
+                return fit_order(scorer, survey, task, settings, outcome, sample)
 
             if traced:
                 return jax.lax.cond(outcome.follows_order, fit, lambda: (outcome, sample))
             return fit() if outcome.follows_order else (outcome, sample)
 
-        outcomes = for_labels(follow, weights, (tasks, outcomes), slots, "Fitting the order")
+        outcomes = for_labels(follow, ordered, (tasks, outcomes), slots, "Fitting the order")
     return _gather(events, request, survey, bins, sources, outcomes)
 
 
-def _each(
+def _on_host(
     work: Callable,
-    weights: Array,
+    survey: Survey,
     own: Any,
-    memory: Callable[[], Sample],
+    memory: Callable[[Survey], Sample],
+    weights: Array,
+    mesh: Mesh | None,
     what: str,
     progress: bool,
 ) -> Any:
-    """Stack `work(own[label], sample)`, where each sample's memory serves label after label."""
-    if is_traced(weights, own):
-        return jax.lax.scan(lambda sample, one: work(one, sample)[::-1], memory(), own)[1]
-    work, compiled_memory = compiling_once(work), compiling_once(memory)
-    spare: queue.SimpleQueue[Sample] = queue.SimpleQueue()
+    """Stack `work(survey, own[label], sample)`. Each sample's memory serves label after label."""
+    devices = [None] if mesh is None else mesh.local_devices
+    surveys = {device: jax.device_put(survey, device) for device in devices}
+    spares: dict[Any, queue.SimpleQueue] = {device: queue.SimpleQueue() for device in devices}
+    work, memory = compiling_once(work), compiling_once(memory)
 
-    def run(label: int) -> Any:
+    def run(label: int, device: Any) -> Any:
         try:
-            sample = spare.get_nowait()
+            sample = spares[device].get_nowait()
         except queue.Empty:
-            sample = compiled_memory()
-        result, sample = work(jax.tree.map(lambda leaf: leaf[label], own), sample)
-        spare.put(jax.block_until_ready(sample))
+            sample = jax.device_put(memory(surveys[device]), device)
+        result, sample = work(surveys[device], jax.tree.map(lambda leaf: leaf[label], own), sample)
+        spares[device].put(jax.block_until_ready(sample))
         return result
 
+    # The busiest labels go first, so that no core is left with one of them at the end.
     order = np.argsort(-np.asarray(weights), kind="stable")
-    results = list(track(on_all_cores(run, order.tolist()), order.size, what, progress))
-    return jax.tree.map(lambda *leaves: np.stack(leaves)[np.argsort(order)], *results)
+    results = dealt(run, order, mesh, what, progress)
+    return jax.tree.map(lambda leaf: leaf[np.argsort(order)], results)
+
+
+def _shared_mesh(mesh: Mesh | None, events: Events) -> Mesh | None:
+    """The mesh as one row, once it is known that all its processes have the same log."""
+    if mesh is None:
+        return None
+    if is_traced(events):
+        raise InputError("mesh= works outside jit and vmap: jgem.vmap_on spreads a batch")
+    mesh = flat(mesh)
+    digest = zlib.crc32(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(events)))
+    if len(set(from_each_process(digest, mesh))) > 1:
+        raise InputError("with mesh=, every process must pass the same whole log")
+    return mesh
 
 
 def _gather(

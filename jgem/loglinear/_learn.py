@@ -49,6 +49,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
               differences between sequences, overall activity, and the order of events.
             - `max_windows`: The most windows for one label. One that needs more sets `fit.status`.
             - `settings`: The search's own knobs, as a `jgem.Settings`.
+            - `mesh`: A `jax.sharding.Mesh`, among whose devices the labels are dealt out.
             - `progress` (True): Whether to show a progress bar if the work is long.
 
     Examples:
@@ -62,7 +63,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     events, request = checked(events, options)
     xp, most = namespace(events, request), request.max_windows
     sizes = (most,) if most and (is_traced(events) or most > _SLOTS[-1]) else _SLOTS
-    found = search(Weights(), events, request, sizes)
+    found = search(Weights(), events, request, sizes, options.get("mesh"))
     cuts, (bias, additive) = found.outcomes.fitted[:2]
     clips = xp.where(cuts.counting, NO_CLIP, 1).astype(np.int32)
     damped = cuts.counting & ~additive[:, None]

@@ -41,7 +41,7 @@ def learn(events: Events, **options: Unpack[Options]) -> Fit:
     xp, most = namespace(events, request), request.max_windows or _WINDOWS
     check_states(most, threshold=1)
     slots = most if is_traced(events) else max(most, _WINDOWS)
-    found = search(Table(), events, request, (slots,), activity=False)
+    found = search(Table(), events, request, (slots,), options.get("mesh"), activity=False)
     structure = Structure(
         found.windows, events.labels, context=found.context, sources=found.sources
     )

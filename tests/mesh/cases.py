@@ -13,6 +13,7 @@ import numpy as np
 import jgem
 from jgem import tgem
 
+DEALT = np.array([5, 3, 8, 1, 2**40, 7])  # more than the devices, and no multiple of them
 CHAIN = tgem.model(
     tgem.structure({"B": {"A": [0.5, 1]}, "C": {"B": [1, 2]}}),
     {"A": 0.4, "B": [[0.2, 0.2], [3, 3]], "C": [[2, 0.5], [0.2, 0.1]]},

@@ -67,6 +67,20 @@ def test_the_autoregression_gives_the_weights_of_one_device(both):
         np.testing.assert_allclose(found["weights"], expected, atol=5e-6)
 
 
+def test_work_that_is_dealt_out_comes_back_in_order_from_every_device(both):
+    for found in both:
+        items, devices = found["dealt"]
+        assert items.tolist() == cases.DEALT.tolist()
+        assert len(set(devices[:4])) == 4
+
+
+def test_learning_gives_the_fit_of_one_device(rows, tmp_path):
+    expected = jgem.learn(cases.block(rows))
+    assert jgem.edges(expected)
+    for fit in cases.results("learning", tmp_path, 2, rows):
+        assert (fit.score, jgem.edges(fit)) == (expected.score, jgem.edges(expected))
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -77,6 +91,7 @@ def test_the_autoregression_gives_the_weights_of_one_device(both):
         "same history=",
         "same resolution=",
         "raise history=",
+        "same whole log",
     ],
 )
 def test_shares_that_do_not_fit_together_are_refused_by_both(both, words):

@@ -12,7 +12,9 @@ import numpy as np
 import jgem
 from jgem import par, tgem
 from jgem._host import to_numpy
-from tests.mesh.cases import CHAIN, END, HEARTBEAT, HISTORY, block, trials
+from jgem._mesh.dealing import dealt
+from jgem._mesh.devices import flat
+from tests.mesh.cases import CHAIN, DEALT, END, HEARTBEAT, HISTORY, block, trials
 
 SEAM = 500.0
 
@@ -73,6 +75,8 @@ def in_two_processes(mesh, given):
         "trials": tgem.fit(CHAIN.structure, by_trial),
         "batch": jgem.unstack(jgem.vmap_on(mesh, partial(tgem.fit, CHAIN.structure))(batch)),
         "weights": par.fit(counts, 0.01, mesh=mesh).model.weights,
+        "dealt": dealt(lambda item, device: (item, device.id), DEALT, flat(mesh), "", False),
+        "same whole log": refusal(jgem.learn, own_block(rows), mesh=mesh),
         "both observe": refused(block(rows)),
         "no process observes": refused(block(rows, *[(0.0, 400.0), (SEAM, END)][rank])),
         "events of its history": refused(own_block(rows, history=HISTORY / 2)),
@@ -81,6 +85,10 @@ def in_two_processes(mesh, given):
         "same resolution=": refused(own_block(rows, resolution=rank / 8)),
         "raise history=": refusal(tgem.search, jgem.shard(own_block(rows), mesh, history=3.0)),
     }
+
+
+def learning(mesh, rows):
+    return jgem.learn(block(rows), mesh=mesh)
 
 
 def one_dies(mesh, given):
