@@ -34,7 +34,7 @@ from jgem._windows.loop import get, put
 _BLOCKS = 1024  # blocks of time beyond this number are pooled, far apart
 _CONVINCED = 7.0  # standard errors, after which no other window of the parent is tried
 _FADING = 2.0  # likewise for the lags after a window, into which a true effect may trail off
-_EVIDENT = 3.5  # standard errors at which a twin is real
+_EVIDENT = 4.5  # standard errors, which the best of 2,048 chance twins passes once in a hundred
 _TWIN_BINS, _TWIN_EVENTS = 2**14, 8
 
 # The tiles of lags that are compared, in the order in which they are needed.
