@@ -53,7 +53,9 @@ def search_label(
     events = jnp.minimum(count_cases(survey, task.child), state.sample.case_chunks * CHUNK)
     gain = _order_gain(survey, state.sample, jnp.float32(settings.context_price))
     follows = task.context & (gain > settings.order * events)
-    onsets, sample = measure_onsets(scorer, survey, task, state.fitted, state.sample, settings)
+    onsets, sample = measure_onsets(
+        scorer, survey, task, state.fitted, state.sample, jnp.float32(settings.slack)
+    )
     prices = Prices.of(survey, task, settings)
     return Outcome(state.fitted, state.tables, onsets, prices, follows, state.crowded), sample
 

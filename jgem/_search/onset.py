@@ -26,7 +26,6 @@ from jgem._pytree import Array
 from jgem._search.prices import Task
 from jgem._search.sample import Sample
 from jgem._search.scorer import Fitted, Scorer, with_drive
-from jgem._search.settings import Settings
 from jgem._search.survey import Survey
 from jgem._windows.locate import add_at, take
 from jgem._windows.loop import get, put
@@ -53,7 +52,7 @@ class Onsets(NamedTuple):
 
 
 def measure_onsets(
-    scorer: Scorer, survey: Survey, task: Task, fitted: Fitted, sample: Sample, settings: Settings
+    scorer: Scorer, survey: Survey, task: Task, fitted: Fitted, sample: Sample, slack: Array
 ) -> tuple[Onsets, Sample]:
     """Test each of a label's parents, on the sample that it was fitted to."""
     cuts, slots = fitted.cuts, jnp.arange(fitted.cuts.parents.size, dtype=jnp.int32)
@@ -78,7 +77,7 @@ def measure_onsets(
                 (lo, cuts.lags[last]),
                 signs,
                 cuts.counting[first],
-                settings,
+                slack,
             )
             return place + 1, jnp.maximum(state[1], score)
 
@@ -108,7 +107,7 @@ def _onset(
     lags: tuple[Array, Array],
     sign: Array,
     counting: Array,
-    settings: Settings,
+    slack: Array,
 ) -> Float[Array, "2"]:
     """One window's onset and excess. The sample's drive must leave the parent out."""
     lo, hi = lags
@@ -116,7 +115,6 @@ def _onset(
     # A parent that acts while it lasts has its onset where its events begin.
     origin = timeline.origins[parent]
     is_own, parent = origin == child, jnp.where(timeline.spans[parent] > 0, origin, parent)
-    slack, sensitivity = jnp.float32(settings.slack), jnp.float32(settings.sensitivity)
     half, quarter = width // 2 // grain * grain, jnp.maximum(width // 4 // grain, 1) * grain
     twin = -_twin_lead(survey, sample, parent, hi + 6 * width, width, sign)
     # Lag 0 is neither past nor future, so a window's mirror image lies one step further out.
@@ -163,7 +161,7 @@ def _onset(
         others = tiles[_BEFORE] - tiles[_WINDOW] * among_all
         others *= own / jnp.maximum(everything - own * among_all, 1)
         scores = jnp.where(
-            is_own, _own_score(sign * tiles, sign * others), _score(sign * tiles, sign, sensitivity)
+            is_own, _own_score(sign * tiles, sign * others), _score(sign * tiles, sign)
         )
         return jnp.where(sign == 0, -jnp.inf, jnp.minimum(scores[0], scores[1] + slack))
 
@@ -192,14 +190,12 @@ def _weights(sample: Sample, chunk: Array) -> Float[Array, "point 2"]:
     return jnp.where(sample.is_case(chunk), (get(sample.ticks, chunk) > 0)[:, None], odds)
 
 
-def _standardised(blocks: Float[Array, "... block"], margins: Array = 0) -> Float[Array, "..."]:
-    scores = (blocks.sum(axis=-1) - margins) / jnp.sqrt((blocks**2).sum(axis=-1) + 1e-12)
+def _standardised(blocks: Float[Array, "... block"]) -> Float[Array, "..."]:
+    scores = blocks.sum(axis=-1) / jnp.sqrt((blocks**2).sum(axis=-1) + 1e-12)
     return jnp.where(jnp.isnan(scores), -jnp.inf, scores)
 
 
-def _score(
-    tiles: Float[Array, "tile 2 block"], sign: Array, sensitivity: Array
-) -> Float[Array, "2"]:
+def _score(tiles: Float[Array, "tile 2 block"], sign: Array) -> Float[Array, "2"]:
     """The weakest of the differences that must hold, for tiles whose effect would be positive."""
     window, drop = tiles[_WINDOW], tiles[_LATE] - tiles[_PAST]
     peak = 2 * window - tiles[_BEFORE] - tiles[_AFTER]
@@ -209,14 +205,7 @@ def _score(
     # The fall at the window's end must be steeper than on either side, and than in the mirror.
     sides = (_EARLY, _LATE), (_PAST, _BEYOND), (_MIRROR_LATE, _MIRROR_PAST)
     contrasts += [drop - tiles[inner] + tiles[outer] for inner, outer in sides]
-    # A shared cause that is plain in a control may be a little stronger in the window.
-    plain = jnp.maximum(
-        jnp.abs(tiles.sum(axis=-1)) - _FADING * jnp.sqrt((tiles**2).sum(axis=-1)), 0
-    )
-    none = jnp.zeros_like(plain[0])
-    margins = [none, plain[_BEFORE], none, plain[_MIRROR], plain[_CENTRE], none, none, none]
-    margins += [plain[_MIRROR_LATE]] * 4
-    scores = _standardised(jnp.stack(contrasts), sensitivity * jnp.stack(margins))
+    scores = _standardised(jnp.stack(contrasts))
     alone, before, after, mirror, above, below, has_twin, beats_twin = scores[:8]
     fades = jnp.maximum(after, jnp.minimum(alone, after + _FADING))
     gap = jnp.where(sign > 0, jnp.minimum(jnp.minimum(above, below), after), -jnp.inf)

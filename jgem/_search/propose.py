@@ -12,7 +12,6 @@ from jgem._search.prices import Prices, Task
 from jgem._search.sample import Sample, log_likelihood
 from jgem._search.scorer import Fitted, Scorer
 from jgem._search.screen import Candidates
-from jgem._search.settings import Settings
 from jgem._search.survey import Survey
 from jgem._windows.locate import add_at, take
 from jgem._windows.loop import get, put
@@ -98,7 +97,7 @@ def add_windows(
     candidates: Candidates,
     surcharges: tuple[Array, Array],
     moves: Float[Array, "window"],
-    settings: Settings,
+    dominance: Array,
     step: Array,
 ) -> tuple[Cuts, Bool[Array, ""]]:
     """The windows with the best candidates added, and whether one found no room.
@@ -111,7 +110,7 @@ def add_windows(
         candidates: What the screen found.
         surcharges: What any new cut must gain besides its price, and one of a known parent.
         moves: What moving each cut has just gained, which the screen has seen too.
-        settings: The search's knobs.
+        dominance: `Settings.activity`.
         step: The number of this step.
     """
     parents = task.allowed.size
@@ -136,11 +135,9 @@ def add_windows(
     surplus = candidates.gains - sizes * (prices.window + surcharges[0]) - entry[:, None, None]
     surplus = jnp.where((sizes > 0) & task.allowed[:, None, None], surplus, -jnp.inf)
     surplus = surplus.reshape(parents, -1)
+    # Overall activity would stand in for a few true parents, so it must far outdo each of them.
     singly = jnp.maximum(surplus[:-1].max(), prices.window)
-    shared = _share_alike(survey, task, candidates).ravel() >= settings.majority
-    surplus = surplus.at[-1].set(
-        jnp.where(shared & (surplus[-1] > settings.activity * singly), surplus[-1], -jnp.inf)
-    )
+    surplus = surplus.at[-1].set(jnp.where(surplus[-1] > dominance * singly, surplus[-1], -jnp.inf))
     owed = task.required & ~known
     best, chosen = lax.top_k(jnp.where(owed, jnp.inf, surplus.max(axis=1)), min(_AT_ONCE, parents))
     places = surplus.argmax(axis=1)[chosen]
@@ -165,14 +162,6 @@ def add_windows(
     weights = cuts.weights + (inside * (of_chosen(candidates.effects) * taken)[None]).sum(axis=1)
     counting = cuts.counting | (cuts.fresh & (cuts.parents == survey.timeline.any_label))
     return cuts._replace(weights=weights, counting=counting), (wanted & ~fits).any()
-
-
-def _share_alike(survey: Survey, task: Task, candidates: Candidates) -> Float[Array, "span rung"]:
-    """The share of events whose label shows, by itself, the effect that overall activity has."""
-    sizes = survey.timeline.index.sizes.astype(jnp.float32)
-    shares = jnp.where(jnp.arange(sizes.size) < task.labels, sizes / sizes[-1], 0)
-    alike = (candidates.gains > _LEAST_GAIN) & (candidates.effects * candidates.effects[-1:] > 0)
-    return (shares[:, None, None] * alike).sum(axis=0)
 
 
 def _with_cuts(

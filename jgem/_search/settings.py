@@ -35,8 +35,6 @@ class Settings:
     detail: float = 0.001
     rounds: int = 24
     activity: float = 2.0
-    majority: float = 0.0
-    sensitivity: float = 0.0
     order: float = 0.02
     order_price: float = 0.5
     slack: float = 1.0

@@ -94,7 +94,7 @@ def step(scorer: Scorer, survey: Survey, task: Task, settings: Settings, state: 
         """Screen; and if that finds nothing, screen deeply."""
         _, crowded, stalls, _ = carry
         candidates = screen(survey, sample, deep=stalls > 0)
-        extras = surcharges, moves, settings, state.steps
+        extras = surcharges, moves, settings.activity, state.steps
         cuts, no_room = add_windows(survey, task, prices, moved, candidates, *extras)
         stalled = ~cuts.fresh.any() & settled
         return cuts, crowded | no_room, stalls + stall * stalled, stalled & (stalls + stall < 2)
