@@ -7,7 +7,7 @@ sizes are complex numbers, in typographic points.
 from collections.abc import Sequence
 from itertools import pairwise
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from fast_sugiyama import from_edges
@@ -63,8 +63,8 @@ def _untidiness(cells: np.ndarray, routes: list[list[int]]) -> tuple[int, float]
     crossings = 0
     for layer in np.unique(starts.real):
         old, new = (side.imag[starts.real == layer] for side in (starts, ends))
-        crossings += np.count_nonzero((old[:, None] < old) & (new[:, None] > new))
-    return int(crossings), np.abs((ends - starts).imag).sum()
+        crossings += int(np.sum((old[:, None] < old) & (new[:, None] > new)))
+    return crossings, np.abs((ends - starts).imag).sum()
 
 
 def _grid(
@@ -82,7 +82,7 @@ def _grid(
         Random(seed).shuffle(boxes)
     numbers, lone = {box: at for at, box in enumerate(boxes)}, set(range(nodes)) - set(boxes)
     numbered = [(numbers[first], numbers[second]) for first, second in halves]
-    parts = from_edges(numbered, vertex_spacing=100, dummy_vertices=True) if pairs else []
+    parts: Any = from_edges(numbered, vertex_spacing=100, dummy_vertices=True) if pairs else []
 
     cells: dict[int, complex] = {}
     following, preceding, lane = {}, {}, 0.0
