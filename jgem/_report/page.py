@@ -5,7 +5,7 @@ import dataclasses
 import io
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -175,7 +175,7 @@ def _responses(model: Model, events: Events, edges: Sequence[Edge]) -> Iterator[
 def _streams(model: Model, events: Events) -> dict[tuple[Label, str | None], np.ndarray]:
     """The sorted ticks of each label's own events, and of those that reach it by each source."""
     ticks, codes = events.ticks, events.codes
-    sources = getattr(getattr(model, "structure", None), "sources", None)
+    sources: Any = getattr(getattr(model, "structure", None), "sources", None)
     if sources is not None:
         copies, parents, _ = sources.streams(events)
         ticks, codes = np.append(ticks, copies), np.append(codes, parents)

@@ -1,6 +1,7 @@
 """A small graph as boxes and arrows, in layers from cause to effect."""
 
 from collections.abc import Sequence
+from typing import Any
 from itertools import groupby
 
 import numpy as np
@@ -90,7 +91,8 @@ def draw_arrows(
         place = layout.centres[len(labels) + at]
         write(place, captions[edge], _CAPTION_SIZE, _colour(edge), bbox=cover)
     for line in layout.lines[len(arrows) :]:
-        course = np.concatenate([curve(np.linspace(0, 1, 12)) for curve, _ in line.iter_bezier()])
+        curves: Any = line.iter_bezier()
+        course = np.concatenate([curve(np.linspace(0, 1, 12)) for curve, _ in curves])
         ax.plot(*course.T, zorder=0.5, **_DASHED)
 
     for at, label in enumerate(labels):
@@ -130,8 +132,9 @@ def _framed(canvas: Canvas, low: complex, high: complex) -> tuple[Axes, float]:
     ax.set_axis_off()
     if ax is not canvas:
         return ax, 1.0
-    room = ax.get_position(original=True).transformed(ax.figure.transSubfigure).size
-    return ax, min(*(room * 72 / ax.figure.dpi / [size.real, size.imag]), 1.3)
+    room = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    fitting = min(room.width / size.real, room.height / size.imag) * 72 / ax.figure.dpi
+    return ax, min(fitting, 1.3)
 
 
 def _extent(text: str, size: float, names: Names) -> complex:
@@ -142,7 +145,7 @@ def _extent(text: str, size: float, names: Names) -> complex:
 
 def _loop(centre: complex) -> Path:
     arc = Path.arc(60, 370)
-    return Path(3.4 * arc.vertices + [centre.real, centre.imag], arc.codes)
+    return Path(3.4 * np.asarray(arc.vertices) + [centre.real, centre.imag], arc.codes)
 
 
 def _add_key(ax: Axes, names: Names, edges: Sequence[Edge], links: Sequence[Link]) -> None:
