@@ -1,8 +1,8 @@
 """A small graph as boxes and arrows, in layers from cause to effect."""
 
 from collections.abc import Sequence
-from typing import Any
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
