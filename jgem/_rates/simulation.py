@@ -18,6 +18,7 @@ from jgem._pytree import Array
 from jgem._windows.simulate import Course, Moment, simulate_windows
 
 _LEVEL_STREAM = 3  # folded into the key; the simulator takes those below
+_NEARLY = 0.99
 
 
 class Outset(NamedTuple):
@@ -93,7 +94,15 @@ def simulate(
         reads_order=context is not None and context.reads_order,
         course=course,
         origin=origin,
+        ceilings=_ceilings(model, factors),
     )
+
+
+def _ceilings(model: Any, factors: Factors) -> Float[Array, "label"] | None:
+    """Rates just under those at which a learned model is capped. Its log never came near them."""
+    if getattr(model, "ceilings", None) is None or model.sizes is None:
+        return None
+    return _NEARLY * namespace(model, factors).exp(model.ceilings + factors.levels[:, 0])
 
 
 def _clocks(bins: Bins, history: Events | None) -> tuple[Bins, Float[Array, "part 1"] | None]:

@@ -17,11 +17,13 @@ from jgem._events.events import Events, never
 from jgem._host import pad
 from jgem._model import LAST_EVENTS
 from jgem._pytree import Array
+from jgem._status import Status
 from jgem._windows.arrivals import Chances, Log, Spell, is_running, record
 from jgem._windows.loop import Repeat, get, put
 from jgem._windows.windows import UNUSED
 
 ENDED = -1  # the status of a case that has had its last event, until the simulation returns
+_MOST_CAPPED = 512  # more events at their ceilings than below them, over any stretch
 
 
 class Moment(NamedTuple):
@@ -67,6 +69,7 @@ class Setting(NamedTuple):
     chances: Chances
     course: Course | None = None
     fates: Float[Array, "event"] | None = None  # uniforms: for the history, and then each event
+    ceilings: Float[Array, "label"] | None = None  # rates that only a runaway keeps to
 
 
 class Present(NamedTuple):
@@ -85,6 +88,7 @@ class State(NamedTuple):
     log: Log
     newest: Int[Array, "label"]  # the slot of each label's latest event
     following: Int[Array, "slot"]  # the slot of the next event of the same label
+    capped: Int[Array, ""]  # Page's cumulative sum of the events at a ceiling, less the others
 
 
 def along_ends(values: Int[Array, "2 label window"], fill: int) -> Int[Array, "end"]:
@@ -131,6 +135,7 @@ def start(setting: Setting, ticks: Array, codes: Array, max_events: int) -> Stat
         log=log,
         newest=jnp.where(newest < 0, none, newest),
         following=jnp.full(none + 1, none, np.int32).at[grouped].set(successors),
+        capped=jnp.zeros((), np.int32),
     )
 
 
@@ -160,6 +165,12 @@ def _recorded(first: int, setting: Setting, state: State) -> State:
         before = jnp.where(slot > 0, get(log.codes, jnp.maximum(slot - 1, 0)), n_labels)
         chance = jnp.where(fired, setting.course.endings[label, before], 0)
         log = _ended_by_chance(setting, log, chance)
+    capped = state.capped
+    if setting.ceilings is not None:
+        at_ceiling = spell.rates[label] >= setting.ceilings[label]
+        capped = jnp.maximum(capped + fired * jnp.where(at_ceiling, np.int32(1), -1), 0)
+        status = jnp.where(capped > _MOST_CAPPED, np.int32(Status.RUNAWAY), log.status)
+        log = log._replace(status=status)
     idle = fired & (present.due >= never(tick.dtype))
     woken = idle & ((setting.parents == label) | (setting.parents == n_labels))
     previous = jnp.where(fired, get(state.newest, label), log.ticks.size - 1)
@@ -173,6 +184,7 @@ def _recorded(first: int, setting: Setting, state: State) -> State:
         log=log,
         newest=jnp.where(jnp.arange(n_labels, dtype=np.int32) == label, slot, state.newest),
         following=put(state.following, previous, slot),
+        capped=capped,
     )
 
 

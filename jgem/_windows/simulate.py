@@ -68,6 +68,7 @@ def simulate_windows(
     reads_order: bool = False,
     course: Course | None = None,
     origin: Float[Array, "part 1"] | None = None,
+    ceilings: Float[Array, "label"] | None = None,
 ) -> Events:
     """Draw one sequence, padded to `max_events`, as `Model.simulate` describes.
 
@@ -75,12 +76,13 @@ def simulate_windows(
     of the latest events must say so in `reads_order`, or those beyond all windows are moved up.
     A larger `max_events` continues the same sequence. One that is cut short ends where it stopped.
     Given a `course`, it is a case: it opens with an event, and ends with one if it does so in time.
-    Without a history it starts at `origin`, or else at 0.
+    Without a history it starts at `origin`, or else at 0. It has run away once most of its events
+    come at rates that reach the `ceilings`.
     """
     past = _recall(history, windows, len(labels))
     if history is None and origin is not None:
         past = past._replace(origin_parts=origin)
-    given = key, windows, rule, course, duration, past
+    given = key, windows, rule, course, ceilings, duration, past
     run = functools.partial(_run, *given, reads_order, len(labels), max_events)
     events = in_narrowest_ticks(run, is_traced(given))
     return dataclasses.replace(events, labels=tuple(labels), dated=dated)
@@ -106,12 +108,13 @@ def _recall(history: Events | None, windows: Windows, n_labels: int) -> _Past:
     return _Past(pad(ages[kept], size, 0), pad(codes[kept], size, n_labels), origin)
 
 
-@functools.partial(jax.jit, static_argnums=(7, 8, 9))
+@functools.partial(jax.jit, static_argnums=(8, 9, 10))
 def _run(
     key: Array,
     windows: Windows,
     rule: Rule,
     course: Course | None,
+    ceilings: Float[Array, "label"] | None,
     duration: Float[Array, ""],
     past: _Past,
     reads_order: Bool[Array, ""],
@@ -131,6 +134,7 @@ def _run(
         rule.on(timeline) if hasattr(rule, "on") else rule,
         timeline,
         draw_chances(key, max_events),
+        ceilings=ceilings,
     )
     if course is not None:
         words = draw_chances(jax.random.fold_in(key, _FATE_STREAM), max_events)[:, 0]
