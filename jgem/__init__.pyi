@@ -36,6 +36,8 @@ from ._verbs.attribute import attribute as attribute
 from ._verbs.batch import fit_each as fit_each
 from ._verbs.batch import stack as stack
 from ._verbs.batch import unstack as unstack
+from ._verbs.cases import forecast_cases as forecast_cases
+from ._verbs.cases import with_cases as with_cases
 from ._verbs.changes import changes as changes
 from ._verbs.check import goodness_of_fit as goodness_of_fit
 from ._verbs.compare import compare as compare

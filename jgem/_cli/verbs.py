@@ -11,6 +11,12 @@ SEED = option("--seed", "N", "default 0", type=values.whole)
 IN_SEQUENCE = option("--in", "SEQUENCE", "the sequence, if there are several", "sequence")
 
 
+def _switch(flag: str, summary: str) -> Option:
+    """An option that takes no value."""
+    keyword = flag.removeprefix("--").replace("-", "_")
+    return Option(flag, summary, keyword, {"action": "store_const", "const": True})
+
+
 def _lazily(name: str) -> Any:
     """A public function that is imported only once it is called."""
     return lambda *arguments, **keywords: getattr(jgem, name)(*arguments, **keywords)
@@ -182,12 +188,47 @@ WHAT_IF = Verb(
     log=False,
 )
 
+
+def _forecast(model: Any, events: Any, seed: int = 0, cases: bool = False, **options: Any) -> Any:
+    if cases or options.get("still_open"):
+        if "sequence" in options:
+            raise jgem.InputError("--in picks one sequence, but all cases are forecast together")
+        return jgem.forecast_cases(seed, model, events, **options)
+    if "duration" not in options:
+        raise jgem.InputError("give the horizon as --duration, or forecast open cases with --cases")
+    return jgem.forecast(seed, model, events, **options)
+
+
+def _forecast_record(found: Any) -> dict[str, Any]:
+    own: tuple[str, ...] = "start", "expected", "chance", "next_label", "next_time"
+    if hasattr(found, "ending"):
+        own = "sequences", "next_labels", "ending", "wait", "remaining", "unfinished", "runaway"
+    return fields("labels", "duration", "level", *own, "first", "lower", "upper")(found)
+
+
+FORECAST = Verb(
+    "forecast",
+    "forecast what follows a log, or how each of its open cases will go on",
+    _forecast,
+    _forecast_record,
+    [
+        option("--duration", "T", "the horizon, in seconds for dates", type=values.positive),
+        _switch("--cases", "give each case's next activity, chance of ending and remaining time"),
+        _switch("--still-open", "the same, if no case can have ended yet"),
+        option("--draws", "N", "futures; default 1,000, or 200 a case", type=values.count),
+        option("--level", "SHARE", "of the intervals; default 0.95", type=values.share),
+        IN_SEQUENCE,
+        SEED,
+    ],
+)
+
 VERBS = (
     ATTRIBUTE,
     CHANGES,
     CHECK,
     COMPARE,
     EXPLAIN,
+    FORECAST,
     INTENSITY,
     STABILITY,
     SURPRISES,

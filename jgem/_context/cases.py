@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jgem._events.events import Events
-from jgem._host import namespace
-from jgem._pytree import Array, pytree
+from jgem._host import namespace, pad
+from jgem._pytree import Array, pytree, static
 
 _LEAST_CASES = 20
 _AT_LAST_EVENT = 0.9  # the least share of the sequences that end with an event
@@ -22,11 +22,13 @@ class Cases:
         endings: The chance that an event is its case's last, by its label and by the label of the
             event before it. The last column is for a first event.
         longest: The duration of the longest case in training, in the user's unit.
+        largest: The most events that one of them had.
     """
 
     openings: Float[Array, "label"]
     endings: Float[Array, "label code"]
     longest: Float[Array, ""]
+    largest: int = static(default=500)
 
     def ends_with(self, events: Events) -> Float[Array, "sequence"]:
         """The chance that each sequence's latest event was its last, as its labels tell."""
@@ -34,7 +36,7 @@ class Cases:
         first, stop = (
             xp.searchsorted(events.ticks, at, "right") for at in (events.floors, events.ends)
         )
-        codes = xp.append(events.codes, none)
+        codes = pad(events.codes, len(events) + 1, none)
         last, previous = (
             xp.where(stop - back < first, none, codes[stop - back]) for back in (1, 2)
         )
@@ -68,7 +70,7 @@ def find_cases(events: Events) -> Cases | None:
         return None
     openings = np.bincount(events.codes[firsts], minlength=labels) / firsts.size
     longest = (events.ticks[lasts] - events.ticks[firsts]).max() * np.float64(events.tick)
-    return Cases(openings, endings, longest) if longest else None
+    return Cases(openings, endings, longest, int((lasts - firsts).max()) + 1) if longest else None
 
 
 def _shrunk(

@@ -13,7 +13,7 @@ from jgem._context.situations import Dial
 from jgem._context.tables import Context, Factors
 from jgem._context.variables import Bins
 from jgem._events.events import Events
-from jgem._host import is_traced, namespace
+from jgem._host import is_traced, namespace, pad
 from jgem._pytree import Array
 from jgem._windows.simulate import Course, Moment, simulate_windows
 
@@ -125,7 +125,7 @@ def _chance_over(model: Any, events: Events) -> Float[Array, "sequence"]:
     """The chance that each case has ended, by Bayes' rule: a silence since then adds to it."""
     xp, prior = namespace(model, events), model.context.cases.ends_with(events)
     stop = xp.searchsorted(events.ticks, events.ends, "right")
-    latest = xp.maximum(xp.append(events.ticks, 0)[stop - 1], events.starts)
+    latest = xp.maximum(pad(events.ticks, len(events) + 1, 0)[stop - 1], events.starts)
     silence = dataclasses.replace(
         events,
         starts=latest,

@@ -18,8 +18,9 @@ from jgem._status import Status, raise_unless_ok
 T = TypeVar("T")
 
 MAX_DRAWS = 1_000_000
+ENOUGH_TO_JUDGE = 4**10  # events after which their pace is taken to last
 # Each capacity compiles once, so they are few and far apart.
-_CAPACITIES = 4**6, 4**8, 4**10, 4**12
+_FIRST_CAPACITY, _GROWTH, _LAST_CAPACITY = 4**6, 4**2, 4**12
 _DRAWS_AT_ONCE = 50  # or twice that, if there are still enough batches to share out
 _ENOUGH_BATCHES = 8
 _SLOTS_AT_ONCE = 4**10
@@ -48,13 +49,15 @@ def draw_many(
             batch = jax.vmap(lambda key: model.simulate(key, duration, capacity, history))(own)
         batch = jax.tree.map(np.asarray, batch)
         statuses = batch.status[: members.size]
+        if capacity >= ENOUGH_TO_JUDGE and statuses[0] == Status.MAX_EVENTS:
+            events_needed(jax.tree.map(lambda field: field[0], batch), duration, _LAST_CAPACITY)
         done = np.flatnonzero(statuses == Status.OK)
         digests = dict(zip(members[done].tolist(), digest(batch, done), strict=True))
         return digests, set(statuses.tolist()) - {Status.OK}
 
     most = _DRAWS_AT_ONCE * (2 if draws >= 2 * _DRAWS_AT_ONCE * _ENOUGH_BATCHES else 1)
     # Narrow ticks are faster, and can enter a 32-bit jit. A history may need wide ones.
-    capacity, wide, pending = _CAPACITIES[0], history is not None, np.arange(draws)
+    capacity, wide, pending = _FIRST_CAPACITY, history is not None, np.arange(draws)
     while pending.size:
         size = int(np.clip(_SLOTS_AT_ONCE // capacity, 1, most))
         batches = np.split(pending, range(size, pending.size, size))
@@ -63,21 +66,31 @@ def draw_many(
         for digests, statuses in track(on_all_cores(work, batches), len(batches), "Simulating"):
             found |= digests
             failures |= statuses
-            if not digests:  # the rest would mostly fail too, and leaving the loop cancels them
+            # The rest would mostly fail too, or be in vain. Leaving the loop cancels them.
+            if not digests or Status.RUNAWAY in statuses:
                 break
         pending = np.array([draw for draw in pending.tolist() if draw not in found], int)
         if not wide and failures - {Status.MAX_EVENTS}:
             wide = True
         elif failures:
             raise_unless_ok(max(failures - {Status.MAX_EVENTS}, default=Status.OK))
-            capacity = _next_capacity(capacity)
+            capacity *= _GROWTH
     return [found[draw] for draw in range(draws)]
 
 
-def _next_capacity(capacity: int) -> int:
-    if capacity == _CAPACITIES[-1]:
+def events_needed(events: Events, duration: float, most: int) -> float:
+    """The events in the whole duration, at the pace of the later half of those in a full log.
+
+    Raises:
+        FitError: If they are over `most`, and the log is long enough to judge by.
+    """
+    elapsed = np.append(0.0, (events.ticks - events.starts[0]) * float(events.tick))
+    half = elapsed.size // 2
+    pace = (elapsed.size - half) / max(elapsed[-1] - elapsed[half], float(events.tick))
+    needed = elapsed.size + pace * max(duration - elapsed[-1], 0)
+    if needed > most and len(events) >= ENOUGH_TO_JUDGE:
         raise FitError(
-            f"one of the simulations holds over {capacity:,} events: shorten the duration, "
-            f"unless {Status.RUNAWAY.message}"
+            f"at its latest pace the simulation would need {needed:.2g} events, and the limit is "
+            f"{most:,}: shorten the duration, unless {Status.RUNAWAY.message}"
         )
-    return _CAPACITIES[_CAPACITIES.index(capacity) + 1]
+    return float(needed)

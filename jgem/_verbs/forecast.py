@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 from jgem._display import Table, Tabular, counted, lag, moment
 from jgem._errors import InputError
@@ -51,12 +51,12 @@ class Forecast(Tabular):
     @property
     def lower(self) -> Int[np.ndarray, "label"]:
         """The lower end of each count's interval, which includes both its ends."""
-        return self._ranked(self.counts)[0]
+        return interval(self.counts, self.level)[0]
 
     @property
     def upper(self) -> Int[np.ndarray, "label"]:
         """The upper end of each count's interval."""
-        return self._ranked(self.counts)[1]
+        return interval(self.counts, self.level)[1]
 
     @property
     def chance(self) -> Float[np.ndarray, "label"]:
@@ -77,11 +77,6 @@ class Forecast(Tabular):
     def next_time(self) -> float:
         """The median time of the next event; infinite if that lies beyond the horizon."""
         return self.start + float(np.quantile(self.waits, 0.5, method="lower"))
-
-    def _ranked(self, values: np.ndarray) -> np.ndarray:
-        # One more draw falls below the k-th smallest of n with probability at most k / (n + 1).
-        outside = max(int((len(values) + 1) * (1 - self.level) / 2 + 1e-9), 1)
-        return np.sort(values, axis=0)[[outside - 1, -outside]]
 
     def table(self) -> Table:
         """A row for each label, the busiest first."""
@@ -132,10 +127,7 @@ def forecast(
         'B'
     """
     duration, draws = as_duration(duration), as_count(draws, "draws", MAX_DRAWS)
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, not {level!r}")
-    if (draws + 1) * (1 - level) < 2 - 1e-9:
-        raise InputError(f"level={level} needs at least {int(np.ceil(2 / (1 - level)))} draws")
+    check_level(level, draws)
     with full_precision():
         model, events = on_host(model, events)
         history = take(events, find_sequences(events, sequence).reshape(1))
@@ -156,3 +148,18 @@ def _summarise(batch: Events, rows: np.ndarray) -> list[tuple[np.ndarray, float,
     )
     counts = (np.bincount(codes, minlength=spare) for codes in real)
     return list(zip(counts, waits[rows], first[rows], strict=True))
+
+
+def check_level(level: float, draws: int) -> None:
+    """Refuse a level that is no probability, or that so few draws cannot give an interval."""
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    if (draws + 1) * (1 - level) < 2 - 1e-9:
+        raise InputError(f"level={level} needs at least {int(np.ceil(2 / (1 - level)))} draws")
+
+
+def interval(values: Real[np.ndarray, "draw *shape"], level: float) -> Real[np.ndarray, "2 *shape"]:
+    """The ends between which one more draw falls, with at least this probability."""
+    # It falls below the k-th smallest of n with probability at most k / (n + 1).
+    outside = max(int((len(values) + 1) * (1 - level) / 2 + 1e-9), 1)
+    return np.sort(values, axis=0)[[outside - 1, -outside]]

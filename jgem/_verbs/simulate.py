@@ -6,21 +6,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgem._errors import FitError, InputError
-from jgem._events.events import Events
+from jgem._errors import InputError
+from jgem._events.events import Events, split_origins
+from jgem._events.order import sort_ties
+from jgem._events.timeline import lay_out
 from jgem._events.times import as_duration
 from jgem._host import full_precision, is_traced, to_numpy, traceable
 from jgem._limits import MAX_EVENTS
 from jgem._model import Fit, Model, as_model
 from jgem._pytree import Array
 from jgem._status import Status, raise_unless_ok
-from jgem._verbs.draws import MAX_DRAWS, draw_many
+from jgem._verbs.draws import ENOUGH_TO_JUDGE, MAX_DRAWS, draw_many, events_needed
 from jgem._verbs.inputs import as_count, as_key, matched
 
 # Each capacity compiles once, so they are few and far apart.
 _FIRST_CAPACITY = 4**8
 _GROWTH = 4
-_ENOUGH_TO_JUDGE = 4**10  # events after which their pace is taken to last
 
 
 @traceable
@@ -31,8 +32,12 @@ def simulate(
     max_events: int | None = None,
     *,
     history: Events | None = None,
+    sequences: int | None = None,
 ) -> Events:
     """Draw one sequence of events from a model, exactly.
+
+    A new sequence takes the levels of one of training's, at random. If the model knows how cases
+    end, it opens with an event, and is observed until its last event or for `duration`.
 
     Args:
         key: A JAX random key, or an integer seed.
@@ -41,6 +46,7 @@ def simulate(
         max_events: The most events to allow. Under `jit` or `vmap` it is required: the events are
             then padded to this size, and their `status` says whether the simulation finished.
         history: One sequence to continue. Its events act on the rates but are not returned.
+        sequences: How many independent trials or cases to draw, as one log. Not under `jit`.
 
     Raises:
         FitError: If the process runs away, or needs more than `max_events`.
@@ -55,6 +61,16 @@ def simulate(
     key, model, duration = as_key(key), as_model(model), as_duration(duration)
     if history is not None:
         history = matched(model, history)
+    if sequences is not None:
+        if max_events is not None or is_traced(key, model, duration, history):
+            raise InputError("sequences= works only outside jit and vmap, and without max_events=")
+        if getattr(model, "reads_extras", False):
+            raise InputError(
+                "sequences= is not for a model that reads a topology, marks, durations or "
+                "covariates: jgem.simulate_many draws several logs from one"
+            )
+        count = as_count(sequences, "sequences", MAX_DRAWS)
+        return _joined(draw_many(key, model, duration, history, count, _unstacked))
     if max_events is not None:
         max_events = as_count(max_events, "max_events", MAX_EVENTS)
     if is_traced(key, model, duration, history):
@@ -111,16 +127,27 @@ def _without_padding(events: Events) -> Events:
 
 def _larger_capacity(events: Events, duration: float, capacity: int) -> int:
     """Room for the whole duration at the pace of the later half of the events so far."""
-    elapsed = np.append(0.0, (events.ticks - events.starts[0]) * float(events.tick))
-    half = elapsed.size // 2
-    pace = (elapsed.size - half) / max(elapsed[-1] - elapsed[half], float(events.tick))
-    needed = capacity + pace * (duration - elapsed[-1])
-    if needed > MAX_EVENTS and capacity >= _ENOUGH_TO_JUDGE:
-        raise FitError(
-            f"at its latest pace the simulation would need {needed:.2g} events, and the limit is "
-            f"{MAX_EVENTS:,}: shorten the duration, unless {Status.RUNAWAY.message}"
-        )
-    wanted = max(min(needed, _ENOUGH_TO_JUDGE), capacity + 1)
+    wanted = max(min(events_needed(events, duration, MAX_EVENTS), ENOUGH_TO_JUDGE), capacity + 1)
     while capacity < wanted:
         capacity *= _GROWTH
     return min(capacity, MAX_EVENTS)
+
+
+def _joined(parts: list[Events]) -> Events:
+    """Single sequences as one log, whose ticks are as fine as their whole length allows."""
+    sizes = np.array([len(part) for part in parts])
+    times = np.concatenate([(part.ticks - part.starts[0]) * float(part.tick) for part in parts])
+    lengths = np.array([(part.ends[0] - part.starts[0]) * float(part.tick) for part in parts])
+    line = lay_out(times, sizes, 0 * lengths, lengths, resolution=0)
+    return dataclasses.replace(
+        parts[0],
+        ticks=line.ticks,
+        codes=sort_ties(line.ticks, np.concatenate([part.codes for part in parts])),
+        starts=line.starts,
+        ends=line.ends,
+        leads=np.zeros_like(line.starts),
+        origin_parts=split_origins(parts[0].origins + line.origins),
+        tick=np.float64(line.tick),
+        step=line.ticks.dtype.type(0),
+        wide=line.ticks.dtype == np.int64,
+    )

@@ -103,7 +103,7 @@ def _recall(history: Events | None, windows: Windows, n_labels: int) -> _Past:
         np.minimum.at(newest, codes, ages)
         among_last = kept[::-1].cumsum()[::-1] <= LAST_EVENTS
         kept &= (ages <= 2 * np.max(windows.hi, initial=0)) | (ages == newest[codes]) | among_last
-    size = bucket(int(kept.sum()), 64)
+    size = bucket(int(kept.sum()), 64, base=4)
     origin = split_origins(end_times(history))
     return _Past(pad(ages[kept], size, 0), pad(codes[kept], size, n_labels), origin)
 
