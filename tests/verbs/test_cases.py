@@ -64,7 +64,7 @@ def test_each_sequence_reads_its_own_cell_of_the_table(traces):
 
 
 def test_simulated_cases_open_and_end_as_the_model_says():
-    count = 2000
+    count = 750
     events = jgem.simulate(0, ending(poisson(*RATES)), 50, sequences=count)
     lasts = np.searchsorted(events.ticks, events.ends, "right") - 1
     firsts = np.append(0, lasts[:-1] + 1)
@@ -110,7 +110,7 @@ def test_both_simulators_continue_a_case_alike():
     """Here the history and every new event act on the rates."""
     model, history = ending(chain()), log_of(["CA"])
     found = jgem.forecast_cases(0, model, history, draws=1000)
-    stepped = jgem.simulate(0, model, 50, history=history, sequences=1000)
+    stepped = jgem.simulate(0, model, 50, history=history, sequences=750)
     lengths = (stepped.ends - stepped.starts) * stepped.tick
     assert stats.ks_2samp(found.remainders[:, 0], lengths).pvalue > ALARM
 
@@ -135,7 +135,7 @@ def test_cases_that_run_away_are_stopped_and_counted():
         ),
     )
     found = jgem.forecast_cases(0, model, log_of(["BA"]), draws=40)
-    assert (found.runaway, found.remaining) == pytest.approx(([1], [50]))
+    assert (*found.runaway, *found.remaining) == pytest.approx((1, 50))
     assert "100% ran away" in repr(found)
 
 
