@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import jgem
+from jgem._verbs import draws
 from jgem._verbs import simulate as module
 from tests.verbs.models import ALARM, DURATION, MODELS, Z, chain, each_model, poisson, stream
 
@@ -43,7 +44,7 @@ def test_too_little_room_is_an_error(name):
 
 
 def test_an_endless_simulation_is_refused(monkeypatch):
-    monkeypatch.setattr(module, "_ENOUGH_TO_JUDGE", 4**8)
+    monkeypatch.setattr(draws, "ENOUGH_TO_JUDGE", 4**8)
     with pytest.raises(jgem.FitError, match=r"would need 3e\+08 events"):
         jgem.simulate(0, poisson(1, 1, 1), 1e8)
 
