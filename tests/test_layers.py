@@ -13,7 +13,7 @@ LAYERS = [
     {"_windows", "_poisson", "_mesh"},
     {"_context"},
     {"_rates"},
-    {"_search"},
+    {"_search", "_network"},
     {"tgem", "loglinear"},
     {"par"},
     {"_verbs"},

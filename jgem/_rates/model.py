@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 
 from jgem._context.responses import CovariateResponse, covariate_response
 from jgem._context.tables import Context
+from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
 from jgem._host import bucket, full_precision, is_traced, namespace, pad
 from jgem._model import Edge, Link, RatePath, Role, links_among
@@ -19,6 +20,11 @@ from jgem._rates import likelihood, simulation
 from jgem._rates.layout import Rule, each_label, lay_out
 from jgem._rates.report import ANY_LABEL, ContextTerm, table_terms, window_terms
 from jgem._windows.timeline import Timeline
+
+ONLY_ON_HOST = (
+    "a model that reads a topology, marks, durations or covariates is simulated only by "
+    "jgem.simulate and its like, outside jit and vmap"
+)
 
 
 class WindowModel:
@@ -50,6 +56,12 @@ class WindowModel:
     def memory(self) -> float:
         """The lag beyond which an event acts on no rate, except as one of the latest."""
         return float(np.max(self.structure.windows.hi, initial=0))
+
+    @property
+    def reads_extras(self) -> bool:
+        """Whether the rates depend on a topology, marks, durations or covariates."""
+        covariates = self.context and self.context.bins.covariates
+        return self.structure.sources is not None or covariates is not None
 
     def parent_of(self, parent: int) -> tuple[Any, str | None]:
         """A window's parent as a label, or None for any label, and its source in words."""
@@ -110,6 +122,8 @@ class WindowModel:
         self, key: Array, duration: float, max_events: int, history: Events | None = None
     ) -> Events:
         """Draw one sequence of events. One that training did not see borrows a level by the key."""
+        if self.reads_extras:
+            raise InputError(ONLY_ON_HOST)
         return simulation.simulate(self, key, duration, max_events, history)
 
     def settled_on(self, events: Events) -> Self:

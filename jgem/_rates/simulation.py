@@ -94,11 +94,11 @@ def simulate(
         reads_order=context is not None and context.reads_order,
         course=course,
         origin=origin,
-        ceilings=_ceilings(model, factors),
+        ceilings=ceilings_of(model, factors),
     )
 
 
-def _ceilings(model: Any, factors: Factors) -> Float[Array, "label"] | None:
+def ceilings_of(model: Any, factors: Factors) -> Float[Array, "label"] | None:
     """Rates just under those at which a learned model is capped. Its log never came near them."""
     if getattr(model, "ceilings", None) is None or model.sizes is None:
         return None

@@ -23,7 +23,7 @@ from jgem._windows.loop import Repeat, get, put
 from jgem._windows.windows import UNUSED
 
 ENDED = -1  # the status of a case that has had its last event, until the simulation returns
-_MOST_CAPPED = 512  # more events at their ceilings than below them, over any stretch
+MOST_CAPPED = 512  # more events at their ceilings than below them, over any stretch
 
 
 class Moment(NamedTuple):
@@ -169,7 +169,7 @@ def _recorded(first: int, setting: Setting, state: State) -> State:
     if setting.ceilings is not None:
         at_ceiling = spell.rates[label] >= setting.ceilings[label]
         capped = jnp.maximum(capped + fired * jnp.where(at_ceiling, np.int32(1), -1), 0)
-        status = jnp.where(capped > _MOST_CAPPED, np.int32(Status.RUNAWAY), log.status)
+        status = jnp.where(capped > MOST_CAPPED, np.int32(Status.RUNAWAY), log.status)
         log = log._replace(status=status)
     idle = fired & (present.due >= never(tick.dtype))
     woken = idle & ((setting.parents == label) | (setting.parents == n_labels))

@@ -1,0 +1,1 @@
+"""The simulator for models that read a topology, marks, durations or covariates."""
