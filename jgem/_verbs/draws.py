@@ -8,12 +8,15 @@ import jax
 import numpy as np
 
 from jgem._errors import FitError
-from jgem._events.events import Events
+from jgem._events.events import Events, Label
+from jgem._events.split import take
 from jgem._host import on_all_cores
 from jgem._model import Model
+from jgem._network.simulate import draw_pooled, needs_network
 from jgem._progress import track
 from jgem._pytree import Array
 from jgem._status import Status, raise_unless_ok
+from jgem._verbs.moments import find_sequences, recent
 
 T = TypeVar("T")
 
@@ -26,6 +29,17 @@ _ENOUGH_BATCHES = 8
 _SLOTS_AT_ONCE = 4**10
 
 
+def to_continue(
+    model: Model, events: Events, sequence: Label | None
+) -> tuple[Events, np.ndarray | None]:
+    """The history that a sequence's future depends on, and its place there, or None for all."""
+    if events.topology is not None and needs_network(model):
+        return events, None if sequence is None else find_sequences(events, sequence)
+    events = events if needs_network(model) else events.plain()
+    history = take(events, find_sequences(events, sequence).reshape(1))
+    return recent(history, 0, int(history.ends[0]), model.memory), None
+
+
 def draw_many(
     key: Array,
     model: Model,
@@ -33,12 +47,15 @@ def draw_many(
     history: Events | None,
     draws: int,
     digest: Callable[[Events, np.ndarray], list[T]],
+    chosen: np.ndarray | None = None,
 ) -> list[T]:
     """Simulate independent sequences, and keep what `digest(padded batch, rows)` makes of each.
 
     A draw that needs more room or finer ticks is repeated with the same key, for a new one would
-    favour quiet sequences.
+    favour quiet sequences. Of linked sequences, those `chosen`, or else all, are merged into one.
     """
+    if needs_network(model):
+        return draw_pooled(key, model, duration, history, draws, digest, chosen)
     keys: Array = np.asarray(jax.random.bits(key, (draws, 2), np.uint32))
     found: dict[int, T] = {}
 

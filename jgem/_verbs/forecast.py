@@ -9,14 +9,13 @@ from jaxtyping import Float, Int, Real
 from jgem._display import Table, Tabular, counted, lag, moment
 from jgem._errors import InputError
 from jgem._events.events import Events, Label
-from jgem._events.split import take
+from jgem._events.split import end_times
 from jgem._events.times import as_duration
 from jgem._host import full_precision
 from jgem._model import CONFIDENCE, Fit, Model
 from jgem._pytree import Array
-from jgem._verbs.draws import MAX_DRAWS, draw_many
+from jgem._verbs.draws import MAX_DRAWS, draw_many, to_continue
 from jgem._verbs.inputs import as_count, as_key, on_host
-from jgem._verbs.moments import find_sequences, recent, times_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -118,7 +117,8 @@ def forecast(
         duration: The horizon, in the user's unit or as a timedelta.
         draws: The number of futures to simulate.
         level: The intervals' probability.
-        sequence: The name of the sequence to continue, if there are several.
+        sequence: The name of the sequence to continue, if there are several. Linked sequences
+            continue together, and without a name their events are counted together.
 
     Example:
         >>> import jgem
@@ -130,11 +130,10 @@ def forecast(
     check_level(level, draws)
     with full_precision():
         model, events = on_host(model, events)
-        history = take(events, find_sequences(events, sequence).reshape(1))
-        history = recent(history, 0, int(history.ends[0]), model.memory)
-        futures = draw_many(as_key(key), model, duration, history, draws, _summarise)
+        history, chosen = to_continue(model, events, sequence)
+        futures = draw_many(as_key(key), model, duration, history, draws, _summarise, chosen)
     counts, waits, firsts = map(np.array, zip(*futures, strict=True))
-    start = float(times_of(history, 0, history.ends[0]))
+    start = float(end_times(history).max())
     return Forecast(model.labels, counts, waits, firsts, start, duration, level, events.dated)
 
 

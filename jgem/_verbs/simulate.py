@@ -14,6 +14,7 @@ from jgem._events.times import as_duration
 from jgem._host import full_precision, is_traced, to_numpy, traceable
 from jgem._limits import MAX_EVENTS
 from jgem._model import Fit, Model, as_model
+from jgem._network.simulate import draw_logs, needs_network
 from jgem._pytree import Array
 from jgem._status import Status, raise_unless_ok
 from jgem._verbs.draws import ENOUGH_TO_JUDGE, MAX_DRAWS, draw_many, events_needed
@@ -39,13 +40,16 @@ def simulate(
     A new sequence takes the levels of one of training's, at random. If the model knows how cases
     end, it opens with an event, and is observed until its last event or for `duration`.
 
+    A model that reads a topology, marks, durations or covariates gives a log that carries them, of
+    all the linked sequences together. That does not work under `jit`.
+
     Args:
         key: A JAX random key, or an integer seed.
         model: A model or a fit.
         duration: How long to simulate, in the user's unit or as a timedelta.
         max_events: The most events to allow. Under `jit` or `vmap` it is required: the events are
             then padded to this size, and their `status` says whether the simulation finished.
-        history: One sequence to continue. Its events act on the rates but are not returned.
+        history: One sequence to continue, or linked ones. Its events act, but are not returned.
         sequences: How many independent trials or cases to draw, as one log. Not under `jit`.
 
     Raises:
@@ -73,6 +77,8 @@ def simulate(
         return _joined(draw_many(key, model, duration, history, count, _unstacked))
     if max_events is not None:
         max_events = as_count(max_events, "max_events", MAX_EVENTS)
+    if needs_network(model):
+        return draw_logs(key, model, duration, history, 1, max_events=max_events)[0]
     if is_traced(key, model, duration, history):
         if max_events is None:
             raise InputError("under jit or vmap, simulate needs max_events= to fix its shapes")
@@ -103,6 +109,8 @@ def simulate_many(
         raise InputError("under jit or vmap, map simulate over keys with jax.vmap instead")
     duration, streams = as_duration(duration), as_count(streams, "streams", MAX_DRAWS)
     with full_precision():
+        if needs_network(as_model(model)):
+            return draw_logs(as_key(key), as_model(model), duration, None, streams)
         return draw_many(as_key(key), as_model(model), duration, None, streams, _unstacked)
 
 

@@ -11,15 +11,13 @@ from jgem import loglinear, par, tgem
 from jgem._display import Table, Tabular, counted, lag, percent
 from jgem._errors import InputError
 from jgem._events.events import Events, Label, find_label
-from jgem._events.split import take
 from jgem._events.times import as_duration
 from jgem._host import full_precision, is_traced, to_numpy
 from jgem._model import CONFIDENCE, Edge, Fit, Model, Role, as_model
 from jgem._pytree import Array
 from jgem._rates.report import parents_in_role
-from jgem._verbs.draws import MAX_DRAWS, draw_many
+from jgem._verbs.draws import MAX_DRAWS, draw_many, to_continue
 from jgem._verbs.inputs import as_count, as_key, on_host
-from jgem._verbs.moments import find_sequences, recent
 
 _CAUSAL = Role.EDGE, Role.INPUT
 
@@ -129,14 +127,13 @@ def what_if(
     if history is None and sequence is not None:
         raise InputError("sequence= names a sequence of history=, which is not given")
     with full_precision():
-        model = to_numpy(as_model(model))
+        model, chosen = to_numpy(as_model(model)), None
         if history is not None:
             model, history = on_host(model, history)
-            history = take(history, find_sequences(history, sequence).reshape(1))
-            history = recent(history, 0, int(history.ends[0]), model.memory)
+            history, chosen = to_continue(model, history, sequence)
         removal = _Removal.of(model, without)
         usual, changed = (
-            np.array(draw_many(as_key(key), one, duration, history, draws, _count))
+            np.array(draw_many(as_key(key), one, duration, history, draws, _count, chosen))
             for one in (model, removal.applied_to(model))
         )
     changed *= ~removal.labels

@@ -184,6 +184,16 @@ def test_a_forecast_sums_over_the_sequences_or_picks_one(device):
     assert abs((found.waits > 0.5).mean() - np.exp(-halves[0])) < LIMIT * np.sqrt(0.25 / 256)
 
 
+def test_a_removed_label_ceases_to_act_through_any_source():
+    model = model_of([0, 0.2])
+    found = jgem.what_if(4, model, 5, without="A", history=HISTORY, sequence="p", draws=128)
+    for drawn, expected in (
+        (found.unchanged.expected[1], expected_in_halves("p", 0.2).sum()),
+        (found.expected[1], np.exp(BUSY + LEVELS[1, 0])),
+    ):
+        assert abs(drawn - expected) < LIMIT * np.sqrt(expected / 128)
+
+
 def test_a_draw_does_not_depend_on_how_many_are_made():
     few, many = (jgem.simulate_many(3, model_of(RATES), 20, streams) for streams in (2, 40))
     assert len({events.ticks.tobytes() for events in many}) == 40
