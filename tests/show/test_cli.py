@@ -336,4 +336,4 @@ def test_what_a_user_knows_is_read_from_flags(run, folder):
     out = run(f"score chain.jgem net.csv {flags} --topology links.csv").out
     for words in ("mark 'size', until 'off'", "16 in all, without 2 gaps", "1 pair", ": load"):
         assert words in out
-    assert "overwrite" in run("learn net.csv --topology links.csv --edges links.csv", status=2).err
+    assert "overwrite" in run("learn net.csv --topology links.csv --edges links.csv", status=1).err
