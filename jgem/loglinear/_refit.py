@@ -28,9 +28,11 @@ from jgem.loglinear._scorer import RIDGE
 from jgem.loglinear._structure import Structure
 
 MANY_SEQUENCES = 10  # from which they can serve as independent blocks
-_MOST_ROUNDS = 8
-_SETTLED = 0.1  # standard errors by which a weight may still move
-_ENOUGH = 1e-3  # nats left to gain for each weight
+# A score test takes one more Newton step, so the fit need only come near its optimum.
+_MOST_ROUNDS = 4
+_SETTLED = 0.25  # standard errors by which a weight may still move
+_ENOUGH, _ENOUGH_IF_MANY = 1e-3, 0.05  # nats left to gain for each weight
+_FEW_SLOTS = 7  # beyond which passes are dear, and the last nats come slowly
 _PROBES = 4096  # of observed time
 _AT_REST = 0.25  # the most by which a log rate at rest exceeds its lower quartile in time
 _LEAST_AT_REST = 0.05  # the share of the events that must fall there
@@ -122,10 +124,11 @@ class Side(NamedTuple):
         stage, levels = len(self.groups) - 1, len(rule.factors.values)
         tables = [levels] * (self.sequences > 1) + list(range(stage + 1))
         tables = tables if np.isfinite(price) else []
+        enough = _ENOUGH if rule.windows.parents.size <= _FEW_SLOTS else _ENOUGH_IF_MANY
         for turn in range(_MOST_ROUNDS):
             for table in tables:
                 rule = self._refit_table(rule, table, price)
-            exact = fit_exactly(self.timeline, _reading(rule), _ENOUGH, self.tick, RIDGE)
+            exact = fit_exactly(self.timeline, _reading(rule), enough, self.tick, RIDGE)
             moved = (exact.weights - rule.response.weights) ** 2
             rule = _with_response(rule, bias=exact.bias, weights=exact.weights)
             tables = [table for table in tables if not turn or _values(rule, table).any()]
