@@ -26,6 +26,8 @@ ENOUGH_TO_JUDGE = 4**10  # events after which their pace is taken to last
 _FIRST_CAPACITY, _GROWTH, _LAST_CAPACITY = 4**6, 4**2, 4**12
 _DRAWS_AT_ONCE = 50  # or twice that, if there are still enough batches to share out
 _ENOUGH_BATCHES = 8
+# Draws of very different lengths would wait for the longest. So few do not step together.
+_DRAWS_IN_TURN = 7
 _SLOTS_AT_ONCE = 4**10
 
 
@@ -73,6 +75,11 @@ def draw_many(
         return digests, set(statuses.tolist()) - {Status.OK}
 
     most = _DRAWS_AT_ONCE * (2 if draws >= 2 * _DRAWS_AT_ONCE * _ENOUGH_BATCHES else 1)
+    context = getattr(model, "context", None)
+    if context is not None and (context.levels is not None or context.cases is not None):
+        most = _DRAWS_IN_TURN
+    if draws <= _DRAWS_IN_TURN:  # a batch would be filled up with repeats
+        most = 1
     # Narrow ticks are faster, and can enter a 32-bit jit. A history may need wide ones.
     capacity, wide, pending = _FIRST_CAPACITY, history is not None, np.arange(draws)
     while pending.size:
