@@ -126,6 +126,7 @@ def main() -> None:
     parser.add_argument("--simulations", type=int, default=200)
     parser.add_argument("--moments", type=int, default=100)
     parser.add_argument("--draws", type=int, default=200, help="for each open case")
+    parser.add_argument("--every", type=int, default=1, help="forecast only every n-th case")
     options = parser.parse_args()
     for name in options.sets:
         model, train, test = prepared(options.data, name, options.models)
@@ -134,7 +135,8 @@ def main() -> None:
         if "intervals" in options.only:
             print(name, intervals(model, train, test, name in CASES, options.moments), flush=True)
         if "cases" in options.only and name == "helpdesk":
-            print(name, cases(model, test, options.draws), flush=True)
+            chosen = take(test, np.arange(0, test.ends.size, options.every))
+            print(name, cases(model, chosen, options.draws), flush=True)
 
 
 if __name__ == "__main__":
