@@ -179,7 +179,8 @@ def forecast_cases(
         horizon = as_duration(float(known.context.cases.longest) if duration is None else duration)
         ending = np.zeros(count) if still_open else Outset.after(known, events).over
         # Stratified sampling: only a case's open futures are simulated, and at least one is.
-        sizes = np.maximum(np.rint(draws * (1 - ending)), 1).astype(int)
+        shares = np.rint(draws * (1 - ending))
+        sizes = np.maximum(shares, 1).astype(int)
         cases, places = np.nonzero(np.arange(draws) < sizes[:, None])
         random = np.random.default_rng(np.asarray(jax.random.bits(as_key(key), (4,), np.uint32)))
         bare = dataclasses.replace(events.plain(), covariates=events.covariates)
@@ -189,6 +190,7 @@ def forecast_cases(
     waits, remainders = np.full((draws, count), np.inf), np.zeros((draws, count))
     waits[places, cases] = np.where(futures.firsts < labels, futures.waits * tick, np.inf)
     remainders[places, cases] = np.where(futures.ended, futures.lasts * tick, horizon)
+    waits[0, shares == 0], remainders[0, shares == 0] = np.inf, 0  # too unlikely for a whole draw
     first = np.zeros((count, labels + 1))
     np.add.at(first, (cases, futures.firsts), weights)
     unfinished, runaway = (

@@ -68,7 +68,7 @@ def simulate(
     if sequences is not None:
         if max_events is not None or is_traced(key, model, duration, history):
             raise InputError("sequences= works only outside jit and vmap, and without max_events=")
-        if getattr(model, "reads_extras", False):
+        if needs_network(model):
             raise InputError(
                 "sequences= is not for a model that reads a topology, marks, durations or "
                 "covariates: jgem.simulate_many draws several logs from one"

@@ -101,6 +101,7 @@ def test_forecasts_of_cases_match_closed_forms():
     assert stats.kstest(found.remainders[:, 0] * pace, "expon").pvalue > ALARM
     assert stats.kstest(found.waits[:, 0] * 4, "expon").pvalue > ALARM
     assert found.remaining[2:].tolist() == [0, 0]
+    assert not found.remainders[:, 2].any()
     short = jgem.forecast_cases(0, ending(poisson(*RATES)), events, 0.5, still_open=True)
     assert_share(short.unfinished, np.exp(-pace / 2), 200)
     assert "do not end within 0.5" in repr(short)
