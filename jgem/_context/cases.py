@@ -64,7 +64,7 @@ def find_cases(events: Events) -> Cases | None:
         for chosen in (cells, cells[lasts[closed]])
     )
     overall = (ended.sum() + 0.5) / (seen.sum() + 1)
-    by_last, _ = _shrunk(ended.sum(axis=1), seen.sum(axis=1), np.float64(overall))
+    by_last, _ = _shrunk(ended.sum(axis=1), seen.sum(axis=1), np.asarray(overall))
     endings, loss = _shrunk(ended, seen, by_last[:, None])
     if loss >= (1 - _TELLING) * _log_loss(ended.sum(), seen.sum(), overall, overall):
         return None
