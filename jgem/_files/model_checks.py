@@ -14,13 +14,16 @@ from jgem._context.variables import DAY, ORDER, Variable
 from jgem._events.names import listed, sorted_names
 from jgem._events.sources import IDLE, NEEDS, Sources
 from jgem._files.records import nested_fields
-from jgem._limits import MAX_COVARIATES, MAX_LABELS, MAX_STATES
+from jgem._limits import MAX_COVARIATES, MAX_EVENTS, MAX_LABELS, MAX_STATES
 from jgem._model import Role
 from jgem._windows.windows import UNUSED, Windows
 
 _LARGEST = 1e38  # about the most that float32 holds
 _MOST = {  # of the fields that lie from 0 up to a bound
     "p_values": 1,
+    "openings": 1,
+    "endings": 1,
+    "largest": MAX_EVENTS,
     "roles": int(max(Role)),
     "variables": Variable.COVARIATE + 2 * MAX_COVARIATES,
     "kinds": MAX_LABELS,
@@ -55,7 +58,7 @@ _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = 
         lambda values: (values >= 0) & (values < _LARGEST),
     ),
     "positive and finite": (
-        ("width", "threshold"),
+        ("width", "threshold", "longest"),
         lambda values: (values > 0) & (values < _LARGEST),
     ),
     "positive": (("clip",), lambda values: values > 0),

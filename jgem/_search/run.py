@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from jgem._context.binning import label_sizes
 from jgem._context.offer import CELLS, Offer
 from jgem._context.sequences import longest_silences
-from jgem._context.tables import Context
+from jgem._context.tables import Context, with_cases
 from jgem._context.variables import Bins
 from jgem._errors import InputError
 from jgem._events.events import Events, as_events, refuse_extras, require_events
@@ -257,7 +257,7 @@ def _gather(
         outcomes,
         Windows(parents, lo, hi),
         sources and sources.keeping(parents),
-        _context(events, bins, outcomes.tables) if request.context else None,
+        with_cases(_context(events, bins, outcomes.tables), events) if request.context else None,
         prices + outcomes.tables.penalties.sum(axis=1),
         xp.where(events.status != 0, events.status, status).astype(np.int32)[()],
     )
@@ -272,13 +272,15 @@ def _context(events: Events, bins: Bins, tables: Tables) -> Context | None:
     if xp is np:
         order, used = (field[:, : used.sum(axis=1).max()] for field in (order, used))
     has_levels = sequences > 1 and (xp is not np or tables.penalties[:, -1].any())
+    # Linked sequences are the same devices in any log, so their names alone tell their levels.
+    silences = longest_silences(events) if has_levels and events.topology is None else None
     context = Context(
         bins,
         xp.asarray(offer.variables)[order] * used[..., None],
         xp.asarray(offer.strides)[order] * used,
         xp.take_along_axis(tables.values[:, :-1, :CELLS], order[..., None], axis=1),
         *(
-            (tables.values[:, -1, :sequences], longest_silences(events), events.sequence_names)
+            (tables.values[:, -1, :sequences], silences, events.sequence_names)
             if has_levels
             else ()
         ),
