@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 import jgem
 from jgem import Events, par, tgem
-from validation.check import Trial
+
+from .check import Trial
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from validation.evidence import Finding
-from validation.figures import Panel, Series
+from .evidence import Finding
+from .figures import Panel, Series
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validation.evidence import Estimate, finite
+from .evidence import Estimate, finite
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,8 +3,9 @@
 import numpy as np
 
 from jgem import par
-from validation.check import Trial
-from validation.processes import clipped_moments, memory
+
+from .check import Trial
+from .processes import clipped_moments, memory
 
 NODES, DECAY = 50, 0.25  # the slides' own; they give no other setting
 WEIGHT, RATE, CLIP = 0.3, 2.0, 3  # about one count in seven is above the clip

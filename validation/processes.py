@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 from scipy import signal, stats
 
 from jgem import tgem
-from validation import batches
+
+from . import batches
 
 # The paper's Example 3: the rate of A, then those of B in the states 00, 01, 10 and 11.
 EXAMPLE_3 = np.array([np.log(4), 6, 2, 9, 1])

@@ -11,12 +11,12 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from validation.check import Result
-from validation.evidence import ALPHA, FALSE_ALARM_RATE, MAX_COMPARISONS, Finding
-from validation.figures import Panel, draw
-from validation.runner import Settings
+from .check import Result
+from .evidence import ALPHA, FALSE_ALARM_RATE, MAX_COMPARISONS, POWER, Finding
+from .figures import Panel, draw
+from .runner import Settings
 
-HEADINGS = ("Claim", "Predicted", "Measured", "Verdict")
+HEADINGS = ("Claim", "Predicted", "Measured", "Detects", "Verdict")
 
 
 def count_comparisons(results: Sequence[Result]) -> int:
@@ -37,11 +37,12 @@ def summary(results: Sequence[Result]) -> str:
     return (
         f"{verdict}{'; failed: ' if failed else ''}{', '.join(failed)}. "
         f"{count_comparisons(results)} comparisons at {ALPHA:g} each; a false-alarm rate of "
-        f"{FALSE_ALARM_RATE:.0%} allows {MAX_COMPARISONS}."
+        f"{FALSE_ALARM_RATE:.0%} allows {MAX_COMPARISONS}. A true value under Detects would fail "
+        f"its claim in {POWER:.0%} of runs or more."
     )
 
 
-def cells(finding: Finding) -> tuple[str, str, str, str]:
+def cells(finding: Finding) -> tuple[str, ...]:
     """A finding's row, under `HEADINGS`."""
     statement = ("Control: " if finding.is_control else "") + finding.statement
     if finding.comparisons > 1:
@@ -54,7 +55,7 @@ def cells(finding: Finding) -> tuple[str, str, str, str]:
         predicted = f"≤ {most}" if finding.predicted[0] is None else f"≥ {least}"
     value, low, high = map(_number, finding.measured)
     measured = value if low == high else f"{value} [{low}, {high}]"
-    return statement, predicted, measured, verdicts[finding.passed]
+    return statement, predicted, measured, _detected(finding), verdicts[finding.passed]
 
 
 def table(results: Sequence[Result]) -> Table:
@@ -65,7 +66,7 @@ def table(results: Sequence[Result]) -> Table:
         for finding in result.findings:
             rows.add_row(*map(Text, cells(finding)), style=None if finding.passed else "bold red")
         if result.error:
-            rows.add_row(Text(result.error.splitlines()[0]), "", "", "ERROR", style="bold red")
+            rows.add_row(Text(result.error.splitlines()[0]), "", "", "", "ERROR", style="bold red")
         rows.add_section()
     return rows
 
@@ -83,7 +84,7 @@ def write(results: Sequence[Result], settings: Settings, folder: Path) -> Path:
     (folder / "results.json").write_text(json.dumps(record, indent=1, allow_nan=False), "utf-8")
 
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("validation", "."),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
@@ -98,6 +99,16 @@ def write(results: Sequence[Result], settings: Settings, folder: Path) -> Path:
     page = folder / "report.html"
     page.write_text(html, "utf-8")
     return page
+
+
+def _detected(finding: Finding) -> str:
+    if finding.is_control:
+        return ""
+    if finding.detects == finding.predicted:
+        return "any other"
+    sides = zip("≤≥", finding.detects, strict=True)
+    ends = [f"{sign} {_number(end)}" for sign, end in sides if end is not None]
+    return ", ".join(ends) or "nothing"
 
 
 def _image(panels: Sequence[Panel]) -> str:

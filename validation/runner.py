@@ -1,4 +1,4 @@
-"""Run checks one after another, keeping each finished one until the whole run is reported."""
+"""Run a check, and keep its result until the whole run is reported."""
 
 import contextlib
 import dataclasses
@@ -13,9 +13,10 @@ from pathlib import Path
 import jax
 
 import jgem
-from validation.check import Check, Result, Trial
-from validation.evidence import Finding
-from validation.figures import Panel
+
+from .check import Check, Result, Trial
+from .evidence import Finding
+from .figures import Panel
 
 _UNFINISHED = "unfinished"
 

@@ -126,6 +126,14 @@ def parser() -> ArgumentParser:
     _add_path(monitor, "--out", "STATE", "save the state for the next batch")
     _add_json(monitor)
 
+    validate = command("validate", "test this installation's statistical promises, by simulation")
+    validate.set_defaults(refuse=validate.error)
+    validate.add_argument("checks", nargs="*", metavar="CHECK", help="by default, all")
+    validate.add_argument("--full", action="store_true", help="use many more replicates")
+    _add_seed(validate)
+    _add_path(validate, "--out", "FOLDER", "where the report goes; default validation-report")
+    validate.set_defaults(out=Path("validation-report"))
+
     for verb in VERBS:
         _add_verb(command(verb.name, verb.summary), verb)
     return root

@@ -2,11 +2,13 @@
 
 import json
 import re
+import threading
+from types import SimpleNamespace
 
 import pytest
-from typer.testing import CliRunner
 
-from validation import __main__ as command
+from jgem._cli import main
+from validation import command
 from validation.check import Check
 from validation.checks import CHECKS
 from validation.evidence import MAX_COMPARISONS, at_least, claim, control, exactly, mean, near
@@ -57,11 +59,18 @@ def untouchable(trial):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "200")
+
     def invoke(*arguments, **checks):
         toys = {name: Check(name, "Title", "Method.", code) for name, code in checks.items()}
         monkeypatch.setattr(command, "CHECKS", toys)
-        return CliRunner().invoke(command.app, [*arguments, "--out", str(tmp_path)])
+        try:
+            status = main(["validate", *arguments, "--out", str(tmp_path)])
+        except SystemExit as stop:
+            status = stop.code
+        stdout, stderr = capsys.readouterr()
+        return SimpleNamespace(exit_code=status, stdout=stdout, stderr=stderr)
 
     return invoke
 
@@ -75,6 +84,7 @@ def test_a_passing_run_writes_a_table_a_page_and_json(run, results, tmp_path):
     outcome = run(first=drawn)
     assert outcome.exit_code == 0
     assert "a <b>mean</b> [of] draws" in outcome.stdout
+    assert re.search(r"≤ -0\.\d+, ≥ 0\.\d+ +holds", outcome.stdout)
     assert "1/1 first: passed" in outcome.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "results.json"]
     assert (results()["passed"], results()["comparisons"]) == (True, 2)
@@ -108,6 +118,17 @@ def test_a_result_depends_on_seed_and_level_but_not_on_other_checks(run, results
     assert measured("second") == together
     assert len(results()["checks"]) == 1
     assert together not in (measured("first"), measured("--seed", "1"), measured("--full"))
+
+
+def test_theorems_run_beside_the_other_checks_and_are_reported_in_order(run, results):
+    both = threading.Barrier(2, timeout=30)
+
+    def meets_the_other(trial):
+        both.wait()
+        yield from sound(trial)
+
+    assert run(power=meets_the_other, rates=meets_the_other).exit_code == 0
+    assert [check["name"] for check in results()["checks"]] == ["power", "rates"]
 
 
 def test_an_unknown_name_is_refused_before_any_work(run, tmp_path):

@@ -20,7 +20,7 @@ def test_frequency_misses_no_more_often_than_alpha(trials, chance):
 
 def test_mean_inverts_students_test():
     samples = np.random.default_rng(0).normal(size=12)
-    for end in evidence.mean(samples)[1:]:
+    for end in list(evidence.mean(samples))[1:]:
         assert stats.ttest_1samp(samples, end).pvalue == pytest.approx(evidence.ALPHA)
 
 
@@ -65,3 +65,38 @@ def test_one_bad_element_fails_a_claim_and_is_shown():
 def test_nothing_passes_on_a_value_that_is_not_finite(test, value):
     assert not test("", exactly([0, value]), at_least(0)).passed
     assert not test("", exactly([-1, value]), at_least(0)).passed
+
+
+@pytest.mark.parametrize(("trials", "least", "most"), [(40, 0.6, 0.6), (300, 0.2, 0.5)])
+def test_a_frequency_fails_with_the_stated_power_at_the_values_that_it_detects(trials, least, most):
+    hits, predicted = np.arange(trials + 1), evidence.Prediction(least, most)
+    found = [claim("", evidence.frequency(hits[:-1] < count), predicted) for count in hits]
+    fails = [not finding.passed for finding in found]
+    below, above = found[0].detects
+    assert below < least <= most < above
+    for chance in (below, above):
+        assert stats.binom.pmf(hits, trials, chance) @ fails == pytest.approx(evidence.POWER)
+
+
+def test_a_frequency_of_few_trials_admits_what_it_cannot_detect():
+    below, above = claim("", evidence.frequency([True] * 12), at_least(0.95)).detects
+    assert below < 0.3
+    assert above is None
+    assert claim("", evidence.frequency([True] * 3), near(0.5)).detects == [None, None]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(
+    ("estimate", "with_truth"),
+    [
+        (evidence.mean, np.add),
+        (evidence.mean_square, lambda noise, truth: noise * truth**0.5),
+        (lambda draws: evidence.normal(draws.mean(axis=-1), 60**-0.5), np.add),
+    ],
+)
+def test_other_estimates_fail_with_the_stated_power(estimate, with_truth, side):
+    noise = np.random.default_rng(0).normal(size=(4000, 60))
+    truth = claim("", estimate(stats.zscore(noise[0], ddof=1)), near(1, 0.1)).detects[side]
+    _, low, high = estimate(with_truth(noise, truth))
+    # Four standard errors, for a false alarm in 1 run of 16,000.
+    assert ((high < 0.9) | (low > 1.1)).mean() == pytest.approx(0.9, abs=4 * (0.09 / 4000) ** 0.5)

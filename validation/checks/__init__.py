@@ -2,9 +2,19 @@
 
 from importlib import import_module
 
-from validation.check import Check
+from ..check import Check
 
-_IN_ORDER = (
+_PROMISES = (
+    "p_values",
+    "discoveries",
+    "coverage",
+    "power",
+    "drive",
+    "topology",
+    "attribution",
+    "changes",
+)
+THEOREMS = (
     "simulator",
     "approximation",
     "rates",
@@ -23,4 +33,4 @@ _IN_ORDER = (
     "sparse",
 )
 
-CHECKS = {name: Check.of(import_module(f"{__name__}.{name}")) for name in _IN_ORDER}
+CHECKS = {name: Check.of(import_module(f"{__name__}.{name}")) for name in _PROMISES + THEOREMS}

@@ -12,11 +12,12 @@ import numpy as np
 
 import jgem
 from jgem import tgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import claim, control, mean, near
-from validation.figures import Panel, line, points
-from validation.processes import likelihood_gap
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import claim, control, mean, near
+from ..figures import Panel, line, points
+from ..processes import likelihood_gap
 
 FLOOR, PEAK = 0.3, 5.0
 DURATION, ROOM = 2000, 8192

@@ -12,11 +12,12 @@ import numpy as np
 
 import jgem
 from jgem import tgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import at_least, claim, control, frequency, mean, near
-from validation.figures import Panel, line, points
-from validation.processes import example_3
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import at_least, claim, control, frequency, mean, near
+from ..figures import Panel, line, points
+from ..processes import example_3
 
 TRUTH = {"B": {"A": [1, 2]}}
 BALANCED, UNLINKED = example_3(), example_3(np.array([np.log(4), 3, 3, 3, 3]))
@@ -49,7 +50,7 @@ def searches(trial: Trial) -> Output:
     def streams(time: int, count: int, model: tgem.Model = BALANCED) -> list[jgem.Events]:
         return [jgem.simulate(key, model, time) for key in trial.keys(count)]
 
-    long = streams(SEARCH_TIME, trial.pick(12, 64))
+    long = streams(SEARCH_TIME, trial.pick(48, 128))
     free = [tgem.search(events) for events in long]
     barred = [tgem.search(events, self_loops=False) for events in long]
     stuck = frequency([not fit.model.structure.timescales for fit in barred])
@@ -60,7 +61,7 @@ def searches(trial: Trial) -> Output:
     yield claim("On the way it adds B → B first", frequency(list(map(via_loop, free))), surely)
     yield control("the true model, with self-loops forbidden", unaided, surely)
 
-    short = streams(LEARN_TIME, trial.pick(16, 128))
+    short = streams(LEARN_TIME, trial.pick(48, 256))
     learned = [tgem.learn(events) for events in short]
     found = frequency([edges(fit) == {("A", "B")} for fit in learned])
     yield claim("tgem.learn finds A → B and nothing else", found, surely)

@@ -12,11 +12,12 @@ import numpy as np
 from scipy import stats
 
 from jgem import Events
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import Estimate, at_most, claim, control, exactly, frequency, near
-from validation.figures import Panel, line, points
-from validation.processes import refractory, tail_bound
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import at_most, claim, control, exactly, frequency, near
+from ..figures import Panel, line, points
+from ..processes import refractory, tail_bound
 
 MEANS = np.array([10.5, 100.5, 1000.5, 10000.5])
 
@@ -31,17 +32,16 @@ def run(trial: Trial) -> Output:
     model = refractory(own=(1, 0.05), child=(1, 0.2))  # both rested rates are 1, so m = d
     means = MEANS[: trial.pick(2, 3)]
     margins = np.array([[0.49, *np.sqrt(m) * np.array([0.5, 1, 2, 3])] for m in means])  # ε d
-    beyond = []
+    beyond, count = [], trial.pick(2048, 8192)
     for m, margin in zip(means, margins, strict=True):
-        room, count = (batches.SHORT, trial.pick(2048, 16384)) if m < 200 else (batches.LONG, 2048)
+        room = batches.SHORT if m < 200 else batches.LONG
         events = batches.simulate(trial, batches.repeat(model, count), 2.2 * m + 70, room)
         seen = batches.fit(
             model.structure, batches.observed(events, 0, rested_for(m, events))
         ).model
         errors = np.abs(seen.rates[:, :2, 0].T - 1)
         beyond.append(errors[:, None] > margin[:, None] / m)
-    tails = Estimate(*np.stack([frequency(outcomes) for outcomes in beyond], axis=2))
-    m = means[:, None]  # the axes of `tails` are now [label, m, ε]
+    tails, m = frequency(np.stack(beyond, axis=1)), means[:, None]  # the axes are [label, m, ε]
 
     deviations = margins / np.sqrt(m)
     bound, exact = tail_bound(m, deviations), poisson_tail(m, margins)

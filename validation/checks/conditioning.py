@@ -14,9 +14,9 @@ So for A an unusual d all but fixes a large error n/d - λ. The lemma's bound, w
 import numpy as np
 from scipy import stats
 
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import (
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import (
     Estimate,
     at_most,
     claim,
@@ -27,8 +27,8 @@ from validation.evidence import (
     near,
     normal,
 )
-from validation.figures import Panel, line, points
-from validation.processes import refractory, refractory_shares, tail_bound
+from ..figures import Panel, line, points
+from ..processes import refractory, refractory_shares, tail_bound
 
 DURATION, BUSY_RATE = 200, 0.05
 

@@ -13,10 +13,11 @@ import jax
 import numpy as np
 
 from jgem import par
-from validation import batches, networks
-from validation.check import Output, Trial
-from validation.evidence import at_most, claim, control, log_slope, mean, near
-from validation.figures import Panel, line, points
+
+from .. import batches, networks
+from ..check import Output, Trial
+from ..evidence import at_most, claim, control, log_slope, mean, near
+from ..figures import Panel, line, points
 
 SIZES = np.array([5, 15, 50])
 

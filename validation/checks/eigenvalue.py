@@ -13,11 +13,12 @@ chain on the sum of the two clipped counts gives exactly. It must be at least κ
 import numpy as np
 
 from jgem import par
-from validation import batches, networks
-from validation.check import Output, Trial
-from validation.evidence import Estimate, at_least, claim, control, mean, near
-from validation.figures import Panel, line, points
-from validation.processes import clipped_moments, clipped_poisson, memory, occupancy
+
+from .. import batches, networks
+from ..check import Output, Trial
+from ..evidence import Estimate, at_least, claim, control, mean, near
+from ..figures import Panel, line, points
+from ..processes import clipped_moments, clipped_poisson, memory, occupancy
 
 WEIGHTS, CLIPS = (-0.4, -0.2, 0, 0.2, 0.4), (2, 4, 6)
 

@@ -9,11 +9,11 @@ is more than four times the penalty, and the step must be taken at least 95% of 
 
 import numpy as np
 
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import Prediction, at_least, claim, control, frequency, mean
-from validation.figures import Panel, line, points
-from validation.processes import EXAMPLE_3, example_3, example_3_shares, likelihood_gap
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import Prediction, at_least, claim, control, frequency, mean
+from ..figures import Panel, line, points
+from ..processes import EXAMPLE_3, example_3, example_3_shares, likelihood_gap
 
 TIME = 1200
 CHANGES = {"λ_A": np.log(2), "λ_00": 12, "λ_01": 4, "λ_10": 15, "λ_11": 3}
@@ -22,7 +22,7 @@ EMPTY, ONE_EDGE = batches.graph({}), batches.graph({"B": {"A": [1]}})
 
 def run(trial: Trial) -> Output:
     def score_gains(parameters: np.ndarray) -> np.ndarray:
-        events = batches.settled(trial, example_3(parameters), trial.pick(48, 512), TIME)
+        events = batches.settled(trial, example_3(parameters), trial.pick(96, 512), TIME)
         return batches.fit(ONE_EDGE, events).score - batches.fit(EMPTY, events).score
 
     changed = np.where(np.eye(5), list(CHANGES.values()), EXAMPLE_3)

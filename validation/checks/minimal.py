@@ -17,11 +17,12 @@ import jax
 import numpy as np
 
 from jgem import tgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import claim, control, exactly, near
-from validation.figures import Panel, points
-from validation.processes import refractory
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import claim, control, exactly, near
+from ..figures import Panel, points
+from ..processes import refractory
 
 Ends = tuple[tuple[float, ...], ...]  # of B's windows on A, and on B
 

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import special, stats
 
 from jgem import Events, tgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import claim, control, frequency, near
-from validation.figures import Panel, line, points
-from validation.processes import refractory
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import claim, control, frequency, near
+from ..figures import Panel, line, points
+from ..processes import refractory
 
 AHEAD, EPSILON, ALLOWANCE = 20, 0.5, 0.03
 TIMES = np.array([100, 400, 1600])

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import stats
 
 import jgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import (
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import (
     Estimate,
     Prediction,
     claim,
@@ -23,8 +24,8 @@ from validation.evidence import (
     near,
     normal,
 )
-from validation.figures import Panel, line, points
-from validation.processes import refractory, refractory_shares
+from ..figures import Panel, line, points
+from ..processes import refractory, refractory_shares
 
 TIMES = np.array([100, 400, 1600])
 STRETCH = 1.05  # the control's durations are this much too long
@@ -69,7 +70,8 @@ def run(trial: Trial) -> Output:
     yield claim("95% intervals cover the effects", effects, near(0.95, 1 / expected[-1].min()))
 
     def error(rates: np.ndarray) -> Estimate:
-        return Estimate(*np.sqrt(variance_ratio(rates) * (1 / expected).mean(axis=1)))
+        variances = (1 / expected).mean(axis=1)
+        return Estimate(*(np.sqrt(ratio * variances) for ratio in variance_ratio(rates)))
 
     series = [
         points("n/d", TIMES, error(rates)),

@@ -17,11 +17,12 @@ from scipy import optimize, stats
 
 import jgem
 from jgem import tgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import Prediction, claim, control, frequency
-from validation.figures import Panel, line, points
-from validation.processes import likelihood_gap
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import Prediction, claim, control, frequency
+from ..figures import Panel, line, points
+from ..processes import likelihood_gap
 
 TOP_RATE, LONGEST = 1.5, 1600
 TIME_FACTOR, ALLOWANCE = 1.3, 0.02

@@ -13,11 +13,11 @@ as much again is allowed, because the durations are random.
 import numpy as np
 from scipy import stats
 
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import Prediction, claim, control, frequency, mean, near
-from validation.figures import Panel, line, points
-from validation.processes import EXAMPLE_3, example_3, example_3_shares, likelihood_gap
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import Prediction, claim, control, frequency, mean, near
+from ..figures import Panel, line, points
+from ..processes import EXAMPLE_3, example_3, example_3_shares, likelihood_gap
 
 EMPTY = batches.graph({})
 NEEDLESS = batches.graph({"B": {"A": [1]}}), batches.graph({"B": {"A": [1]}, "C": {"A": [1]}})

@@ -9,11 +9,12 @@ process that mixes, so the spread of a share falls as 1/√t*.
 import numpy as np
 
 from jgem import tgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import Estimate, claim, control, log_slope, mean, mean_square, near, normal
-from validation.figures import Panel, line, points
-from validation.processes import example_3, example_3_shares, refractory, refractory_shares
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import Estimate, claim, control, log_slope, mean, mean_square, near, normal
+from ..figures import Panel, line, points
+from ..processes import example_3, example_3_shares, refractory, refractory_shares
 
 TIMES = np.array([100, 400, 1600])
 
@@ -35,7 +36,7 @@ def run(trial: Trial) -> Output:
     poisson = np.exp(-renewal @ model.rates[0, :2])
     yield control("those of a Poisson process of its rate", mean(looped[-1, 0]), near(poisson))
 
-    spread = Estimate(*np.sqrt(mean_square(looped[:, 0] - renewal[0])))
+    spread = Estimate(*map(np.sqrt, mean_square(looped[:, 0] - renewal[0])))
     error = (2 * count * len(TIMES) * np.log(TIMES).var()) ** -0.5
     exponent = normal(log_slope(TIMES, spread.value), error)
     yield claim("A share's error falls as t* to the power", exponent, near(-0.5, 1 / TIMES[0]))

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 import jgem
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import ALPHA, Estimate, claim, control, near, normal, within
-from validation.figures import Panel, line, points
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import ALPHA, Estimate, claim, control, near, normal, within
+from ..figures import Panel, line, points
 
 GAPS, DURATION = 500, 800
 TIMESCALES: dict[Any, dict[str, list[float]]] = {

@@ -14,12 +14,13 @@ import numpy as np
 from scipy import stats
 
 from jgem import par
-from validation import batches, networks
-from validation.check import Output, Trial
-from validation.evidence import Estimate, claim, control, log_slope, mean, near
-from validation.figures import Panel, line, points
-from validation.networks import CLIP, DECAY, NODES, RATE
-from validation.processes import clipped_moments
+
+from .. import batches, networks
+from ..check import Output, Trial
+from ..evidence import Estimate, claim, control, log_slope, mean, near
+from ..figures import Panel, line, points
+from ..networks import CLIP, DECAY, NODES, RATE
+from ..processes import clipped_moments
 
 SIZES = np.array([10, 20, 40])
 TYPICAL_CURVATURE = RATE * clipped_moments(RATE, CLIP)[1] / (1 - DECAY**2)

@@ -15,11 +15,12 @@ import numpy as np
 
 import jgem
 from jgem import par
-from validation import batches
-from validation.check import Output, Trial
-from validation.evidence import Estimate, claim, control, exactly, frequency, mean, near
-from validation.figures import Panel, line, points
-from validation.processes import clipped_poisson, occupancy
+
+from .. import batches
+from ..check import Output, Trial
+from ..evidence import Estimate, claim, control, exactly, frequency, mean, near
+from ..figures import Panel, line, points
+from ..processes import clipped_poisson, occupancy
 
 WEIGHT, CLIP, STEPS = 0.3, 6, 200
 FATAL = 47  # the least count whose next rate passes a million
