@@ -70,7 +70,9 @@ class CovariateBins:
         for names, codes in zip(known.categories, known.values.T, strict=True):
             times = np.bincount(codes.astype(int), spells, len(names)) if names else np.zeros(0)
             categories.append(tuple(names[at] for at in np.argsort(-times, kind="stable")))
-        owners = np.searchsorted(events.ends, known.ticks, side="right").astype(np.int32)
+        owners = np.searchsorted(events.ends, np.asarray(known.ticks), side="right").astype(
+            np.int32
+        )
         kept = owners < (max(owners[_MOST_REPLAYED], 1) if owners.size > _MOST_REPLAYED else np.inf)
         lengths = ((events.ends - events.starts) * events.tick)[: owners[kept][-1] + 1]
         times = np.maximum(known.ticks - events.starts[owners], 0) * events.tick

@@ -31,7 +31,7 @@ def covariate_response(
     context: Context | None, child: int, names: tuple[str, ...]
 ) -> CovariateResponse:
     """The partial dependence of one label's log rate on some covariates."""
-    bins = context and context.bins.covariates
+    bins = None if context is None else context.bins.covariates
     if context is None or bins is None or not set(names) <= set(bins.names):
         known = f"only on {listed(bins.names)}" if bins else "on no covariate"
         raise InputError(f"the rates depend {known}, not on {listed(names)}")

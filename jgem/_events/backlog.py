@@ -94,8 +94,14 @@ class Backlog:
         """Raise `ValueError` unless some batches could have left this backlog."""
         rows, count = self.rows, len(self.sequences)
         links = np.zeros(0) if self.topology is None else self.topology
-        bounds = (rows.codes, labels), (rows.places, count), (links, count), (self.step, WIDE)
-        bounds += (rows.numbers, self.count), (rows.roots, self.count)
+        bounds = (
+            (rows.codes, labels),
+            (rows.places, count),
+            (links, count),
+            (self.step, WIDE),
+            (rows.numbers, self.count),
+            (rows.roots, self.count),
+        )
         finite = rows.times, rows.marks, self.resolution
         if (
             self.reached.size != count
@@ -378,7 +384,7 @@ def _with_extras(
         absent = np.setdiff1d(np.arange(floors.size), at)
         if lacking := [backlog.sequences[q] for q in absent if laid.ends[q] > laid.starts[q]]:
             raise InputError(f"this batch has no covariates for the sequences {listed(lacking)}")
-        owners = np.searchsorted(batch.ends, known.ticks, side="right")
+        owners = np.searchsorted(batch.ends, np.asarray(known.ticks), side="right")
         ticks = moved(known.ticks, owners)
         ticks = np.where(np.diff(owners, prepend=-1) != 0, floors[at[owners]], ticks)
         inside = ticks < events.ends[at[owners]]

@@ -185,7 +185,8 @@ def block_bounds(events: Events, count: int) -> tuple[Int[np.ndarray, "block"], 
 
 def blocks(events: Events, count: int, history: int) -> Events:
     """Make a sequence of each of `block_bounds`, with so many ticks of history."""
-    return _pieces(events, *block_bounds(events, count), history)
+    sequences, starts, ends = block_bounds(events, count)
+    return _pieces(events, sequences, starts, ends, history)
 
 
 def _on_clock(events: Events, lengths: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Links between sequences, and the events that each sequence hears from those near it."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def linked(events: Events, pairs: Iterable[Any], row: Callable[[int], str]) -> E
     places = {str(name): place for place, name in enumerate(events.sequence_names)}
     found = []
     for at, pair in enumerate(pairs):
-        if isinstance(pair, str) or not np.iterable(pair) or len(pair) != 2:
+        if isinstance(pair, str) or not isinstance(pair, Collection) or len(pair) != 2:
             raise InputError(f"{row(at)} of the topology is not a pair of sequences: {pair!r:.80}")
         for name in pair:
             if str(as_name(name)) not in places:

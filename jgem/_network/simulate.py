@@ -1,7 +1,7 @@
 """Simulate a model that reads a topology, marks, durations or covariates, on the host."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -81,7 +81,7 @@ def draw_logs(
     if draws == 1:  # on this thread, so that Ctrl-C stops it
         return work(0)
     firsts = range(0, draws, lanes)
-    batches = track(on_all_cores(work, firsts), len(firsts), "Simulating")
+    batches: Iterable[list] = track(on_all_cores(work, firsts), len(firsts), "Simulating")
     return [each for batch in batches for each in batch]
 
 
@@ -189,6 +189,6 @@ def _filled(plan: _Plan, arrivals: Arrivals, places: np.ndarray, over: np.ndarra
         spans=None if log.spans is None else arrivals.spans,
         covariates=plan.paths and plan.paths.along(log, places),
     ).selected(np.argsort(ticks, kind="stable"))
-    ends = np.where(over, log.starts, log.ends)
+    ends = np.array(np.where(over, log.starts, log.ends))
     ends[arrivals.sequences[arrivals.closes]] = ticks[arrivals.closes]
     return with_window(events, ends=ends) if (ends < log.ends).any() else events

@@ -58,7 +58,7 @@ def continue_cases(
     if not horizon or not room:
         raise InputError(f"a duration of {duration:g} does not suit these events' resolution=")
 
-    stops = np.searchsorted(events.ticks, events.ends, "right")
+    stops = np.searchsorted(events.ticks, np.asarray(events.ends), "right")
     has_events = stops > np.append(0, stops[:-1])
     previous = np.where(has_events, pad(events.codes, len(events) + 1, 0)[stops - 1], labels)[cases]
     now, waits, lasts, sizes = np.zeros((4, count), np.int64)

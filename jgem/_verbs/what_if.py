@@ -146,7 +146,8 @@ def what_if(
     note = "Some rates follow the order of events, which is context: that influence is not removed."
     notes = (note,) if context is not None and context.reads_order else ()
     settings = removal.words, draws, duration, level, model.dated, notes
-    return WhatIf(model.labels, *summary(changed), summary(usual), errors, *settings)
+    expected, lower, upper = summary(changed)
+    return WhatIf(model.labels, expected, lower, upper, summary(usual), errors, *settings)
 
 
 def _count(batch: Events, rows: np.ndarray) -> list[np.ndarray]:

@@ -248,6 +248,7 @@ def _sum_scores(
         elapsed = pieces.starts - take(timeline.sequences.starts, pieces.sequences)
         middle = take(blocks.origins, pieces.sequences) + elapsed.astype(float) * tick + time / 2
         block = take(blocks.firsts, pieces.sequences) + jnp.searchsorted(blocks.turns, middle)
+        assert pieces.situations is not None
         parts = jnp.stack([time > 0, take(resting, pieces.situations[Variable.STAGE])], axis=1)
         background = expected * jnp.exp(-drive)
         totals = jnp.stack([background, expected, events, time], axis=1)

@@ -148,7 +148,8 @@ def statistics(structure: Structure | Graph | Model | Fit, events: Events) -> St
 
     def tabulate(child: int) -> tuple[np.ndarray, ...]:
         rule, used = rules.of_label(child), np.flatnonzero(graph.used[child]).max(initial=-1) + 1
-        walk, parts = start(timeline, rule), []
+        walk = start(timeline, rule)
+        parts: list = []
         while not parts or (np.asarray(walk.now) < np.asarray(walk.stops)).any():
             walk, found = step(timeline, rule, walk, events.tick)
             observed, values, contexts, sums = to_numpy(found)

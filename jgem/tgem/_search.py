@@ -155,8 +155,10 @@ def _search_labels(
     sequences = make_stretches(events.starts, events.ends, events.floors)
     coverage = measure_coverage(index, sequences, events.to_ticks(horizon), start.threshold)
     arrays = events.ticks, events.codes, events.starts, events.ends, events.leads
-    empty = (array[..., :0] for array in (*arrays, events.origin_parts))
-    clock = Events(*empty, events.tick, events.step, events.status, labels=(), wide=events.wide)
+    ticks, codes, starts, ends, leads = (array[:0] for array in arrays)
+    scalars = events.tick, events.step, events.status
+    origins = events.origin_parts[:, :0]
+    clock = Events(ticks, codes, starts, ends, leads, origins, *scalars, (), wide=events.wide)
     windows = start.windows
     tasks = Task(
         np.arange(len(start.labels), dtype=np.int32),
