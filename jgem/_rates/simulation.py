@@ -82,11 +82,12 @@ def simulate(
             bins, origin = _clocks(context.bins, history)
         if context.cases is not None:
             course = Course(context.cases.openings, context.cases.endings, over)
+    rule: Any = _Rates(model.response, factors, bins)  # mypy does not see that a tuple is callable
     return simulate_windows(
         key,
         model.structure.windows,
         model.labels,
-        _Rates(model.response, factors, bins),
+        rule,
         duration,
         max_events,
         history,
