@@ -33,6 +33,7 @@ from ._report.page import write_report as write_report
 from ._search.settings import Settings as Settings
 from ._status import Status as Status
 from ._verbs.attribute import attribute as attribute
+from ._verbs.audit import audit as audit
 from ._verbs.batch import fit_each as fit_each
 from ._verbs.batch import stack as stack
 from ._verbs.batch import unstack as unstack

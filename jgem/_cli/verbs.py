@@ -222,8 +222,45 @@ FORECAST = Verb(
     ],
 )
 
+
+def _audit(events: Any, seed: int = 0, **options: Any) -> Any:
+    return jgem.audit(events, key=seed, **options)
+
+
+AUDIT = Verb(
+    "audit",
+    "tell how many false edges to expect on a log, and the weakest edge that it could show",
+    _audit,
+    fields(
+        *("labels", "edges", "false_edges", "false_edges_bound", "false_pairs", "reversed_share"),
+        *("windows", "power", "weakest", "intervals", "planted"),
+    ),
+    [
+        option("--surrogates", "N", "logs of each kind to fit; default 5", type=values.count),
+        option(
+            "--window",
+            "LAG",
+            "the longest lag of a planted edge; may be repeated",
+            "windows",
+            type=values.positive,
+            action="append",
+        ),
+        Option(
+            "--pair",
+            "plant only this edge; may be repeated",
+            "pairs",
+            {"metavar": ("PARENT", "CHILD"), "nargs": 2, "action": "append"},
+        ),
+        option("--power", "SHARE", "how often it must be found; default 0.8", type=values.share),
+        SEED,
+    ],
+    model=False,
+    learns=True,
+)
+
 VERBS = (
     ATTRIBUTE,
+    AUDIT,
     CHANGES,
     CHECK,
     COMPARE,
