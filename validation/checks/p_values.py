@@ -26,7 +26,7 @@ from ..figures import Panel, line, points
 RATE, DURATION = 0.01, 50_000
 LEVELS = np.array([0.05, 0.2, 0.4])
 PAIRS = [(parent, parent + 1) for parent in range(0, logs.LABELS, 2)]
-BOTH_WAYS = [pair[::way] for pair in PAIRS for way in (1, -1)]
+BOTH_WAYS = [pair for one, other in PAIRS for pair in ((one, other), (other, one))]
 OTHERS = [pair for pair in np.ndindex(logs.LABELS, logs.LABELS) if pair not in BOTH_WAYS]
 
 

@@ -71,7 +71,7 @@ def run(trial: Trial) -> Output:
 
     def error(rates: np.ndarray) -> Estimate:
         variances = (1 / expected).mean(axis=1)
-        return Estimate(*(np.sqrt(ratio * variances) for ratio in variance_ratio(rates)))
+        return Estimate(*np.sqrt(np.array([*variance_ratio(rates)]) * variances))
 
     series = [
         points("n/d", TIMES, error(rates)),

@@ -36,7 +36,7 @@ def run(trial: Trial) -> Output:
     poisson = np.exp(-renewal @ model.rates[0, :2])
     yield control("those of a Poisson process of its rate", mean(looped[-1, 0]), near(poisson))
 
-    spread = Estimate(*map(np.sqrt, mean_square(looped[:, 0] - renewal[0])))
+    spread = Estimate(*np.sqrt([*mean_square(looped[:, 0] - renewal[0])]))
     error = (2 * count * len(TIMES) * np.log(TIMES).var()) ** -0.5
     exponent = normal(log_slope(TIMES, spread.value), error)
     yield claim("A share's error falls as t* to the power", exponent, near(-0.5, 1 / TIMES[0]))
