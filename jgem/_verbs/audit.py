@@ -271,7 +271,7 @@ def _lags(
         ends = np.array([float(f"{scale * usual * float(events.tick):.1g}") for scale in _SCALES])
         ticks = np.maximum(events.to_ticks(np.minimum(ends, horizon or np.inf)), events.grain)
     else:
-        given = list(windows) if isinstance(windows, Iterable) and np.ndim(windows) else [windows]
+        given = list(windows) if isinstance(windows, Iterable) else [windows]
         if not 1 <= len(given) <= _MOST_WINDOWS:
             raise InputError(f"give 1 to {_MOST_WINDOWS} windows, not {len(given)}")
         ends = np.array([as_duration(window, "a window") for window in given])
