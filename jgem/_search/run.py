@@ -74,6 +74,10 @@ class Found(NamedTuple):
         request, parents, xp = self.request, self.windows.parents, namespace(self.windows, evidence)
         labels, slots = parents.shape
         scores, excesses, tries = (field[:, :slots] for field in self.outcomes.onsets)
+        # Choosing a window's end is worth a second try, for the end is tested too. Only one that
+        # lies at the horizon was not chosen.
+        at_horizon = self.outcomes.fitted.cuts.lags >= xp.asarray(self.survey.horizon)
+        tries = 2 * tries - ((parents[..., None] == parents[:, None]) & at_horizon[:, None]).any(-1)
         price = (self.hurdles**2 / 2)[:, None]
         by_window = p_values(scores, tries, evidence, price, xp.asarray(self.survey.octaves))
         is_label = (parents != UNUSED) & (parents != labels)
