@@ -73,8 +73,11 @@ _RULES: dict[str, tuple[tuple[str, ...], Callable[[np.ndarray], np.ndarray]]] = 
     # An origin of NaN lets each sequence count from its own start.
     "finite or NaN": (("origin",), lambda values: ~(np.abs(values) >= _LARGEST)),
     **{
-        f"from 0 to {most:,}": ((name,), functools.partial(_is_within, most=most))
-        for name, most in _MOST.items()
+        f"from 0 to {most:,}": (
+            tuple(name for name in _MOST if _MOST[name] == most),
+            functools.partial(_is_within, most=most),
+        )
+        for most in _MOST.values()
     },
     "a finite number of nats": (("evidence",), np.isfinite),
 }
@@ -92,10 +95,10 @@ def check_values(model: Any) -> None:
         if isinstance(value, Windows):
             sources = getattr(owner, "sources", None)
             streams = 0 if sources is None else sources.thresholds.size
-            _check_windows(value, len(labels) + 1 + streams)
             # Only where counts are clipped window by window may a parent stand for any label.
             if not hasattr(owner, "clips") and (value.parents == len(labels)).any():
                 raise ValueError(f"the parent {len(labels)} is out of range")
+            _check_windows(value, len(labels) + 1 + streams)
         elif isinstance(value, Sources):
             _check_sources(value)
         elif isinstance(value, Context):
