@@ -104,7 +104,8 @@ def plant(
     signals: Float[np.ndarray, "window"],
 ) -> tuple[Events, list[Trial]]:
     """The log with new edges among the free pairs, each of about its window's signal."""
-    sizes, trials = exposure.extra_for(signals), []
+    sizes = exposure.extra_for(signals)
+    trials: list[Trial] = []
     # An edge with more events than its labels have together would make the log another one.
     counts = np.bincount(events.codes, minlength=len(events.labels))
     possible = free[..., None] & (sizes <= (counts[:, None] + counts)[..., None])
