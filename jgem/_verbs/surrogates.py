@@ -188,7 +188,9 @@ def _context_paths(model: loglinear.Model, events: Events) -> list[RatePath]:
     """Each label's rate without what depends on other events; none if it is flat in each block."""
     if (context := model.context) is None:
         return []
-    values = np.where(np.isin(context.variables, ORDER).any(axis=-1, keepdims=True), 0, context.values)
+    values = np.where(
+        np.isin(context.variables, ORDER).any(axis=-1, keepdims=True), 0, context.values
+    )
     if not values.any():
         return []
     context = dataclasses.replace(context, values=values)

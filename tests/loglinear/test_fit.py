@@ -17,6 +17,8 @@ from tests.loglinear.logs import HOURS, LABELS, build, draw, full_model, full_tg
 from tests.loglinear.oracle import HOUR
 from tests.lowering import assert_lowers
 
+pytestmark = pytest.mark.slow
+
 WINDOWS = {"B": {"A": [2 * HOUR, 5 * HOUR], "C": [HOUR, 3 * HOUR]}, "C": {"C": [4 * HOUR]}}
 STRUCTURE = loglinear.structure(WINDOWS, LABELS, threshold=2)
 LOG, EVENTS = draw(0, size=120)

@@ -200,6 +200,7 @@ def test_bad_options_are_refused(options, message):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_compare_scores_every_model_on_the_same_held_out_events():
     comparison, (train, test) = jgem.compare(stream()), jgem.split(stream(), 0.8)
     assert set(comparison.scores) == {"constant", "tgem", "loglinear", "par"}

@@ -28,6 +28,8 @@ from tests.loglinear.logs import (
 from tests.loglinear.oracle import HOUR
 from tests.verbs.models import ALARM
 
+pytestmark = pytest.mark.slow
+
 seeds = st.integers(0, 2**16)
 each_model = pytest.mark.parametrize("make", [full_model, full_tgem])
 _with_slope = jax.jit(jax.value_and_grad(jgem.log_likelihood, allow_int=True))

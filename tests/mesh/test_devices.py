@@ -9,7 +9,7 @@ from jgem import tgem
 from tests.mesh import cases
 from tests.mesh.cases import CHAIN, assert_same_fit
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.mesh import cases
 from tests.mesh.cases import CHAIN, assert_same_fit
 from tests.par import oracle
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
 
 COUNTS = oracle.draw(1, oracle.network(0, 6), 460)
 

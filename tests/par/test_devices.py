@@ -11,7 +11,7 @@ from jgem import par
 from tests.lowering import assert_lowers
 from tests.par import oracle
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
 
 WEIGHTS = oracle.network(0, 6)
 COUNTS = oracle.draw(1, WEIGHTS, 460)

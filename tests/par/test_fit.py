@@ -11,6 +11,8 @@ from jgem import par
 from tests.par import oracle
 from tests.poisson import oracle as poisson
 
+pytestmark = pytest.mark.slow
+
 NODES, STEPS = 6, 460
 COUNTS = oracle.draw(1, oracle.network(0, NODES), STEPS)
 DESIGN, RESPONSES = oracle.regression([COUNTS])
@@ -46,7 +48,7 @@ def test_each_row_is_what_scipy_finds_for_that_row_alone():
     st.sampled_from([0, 0.25, 0.95]),
     st.sampled_from([1, 6, None]),
 )
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_bursty_counts_of_any_size_meet_the_kkt_conditions(seed, penalty, decay, clip):
     rng = np.random.default_rng(seed)
     rates = 10 ** rng.uniform(-2, rng.uniform(-1, 1.5), NODES) * rng.lognormal(size=(STEPS, 1))

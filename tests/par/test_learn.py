@@ -11,6 +11,8 @@ from jgem.par._width import choose_width
 from tests.par import oracle
 from tests.poisson import oracle as poisson
 
+pytestmark = pytest.mark.slow
+
 NODES, STEPS = 6, 3000
 WEIGHTS = oracle.network(0, NODES)
 COUNTS = oracle.draw(1, WEIGHTS, STEPS)

@@ -11,12 +11,14 @@ from benchmarks.confounded import KINDS
 from jgem import tgem
 from tests.lowering import assert_lowers
 
+pytestmark = pytest.mark.slow
+
 
 def streams():
     return [KINDS["independent"](seed, planted).events for seed, planted in ((0, True), (1, False))]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_batch_gives_the_edges_of_one_call_each():
     learn = functools.partial(jgem.learn, max_windows=4)
     fits = jgem.unstack(jax.jit(jax.vmap(learn))(jgem.stack(streams())))

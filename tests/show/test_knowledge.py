@@ -107,6 +107,7 @@ def test_a_covariates_names_stay_text(model):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_page_has_each_source_and_each_table_of_covariates(model, events, tmp_path):
     jgem.write_report(model, events, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -25,6 +25,7 @@ def complaints(notebook):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @each_notebook
 def test_it_runs_without_a_warning(path, tmp_path, monkeypatch):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")

@@ -6,6 +6,8 @@ import jgem
 from benchmarks.networks import draw, draw_streams, random_network
 from jgem import tgem
 
+pytestmark = pytest.mark.slow
+
 TRUTH = random_network(3, seed=0)
 
 

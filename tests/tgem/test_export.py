@@ -10,6 +10,8 @@ from jgem import tgem
 from tests.lowering import assert_lowers
 from tests.tgem.streams import EXAMPLE_3
 
+pytestmark = pytest.mark.slow
+
 GRAPH = EXAMPLE_3.structure
 EVENTS = jgem.from_arrays([1, 2, 4, 7], list("ABAB"), [0, 0, 1, 1], start=0, end=10)
 
@@ -69,7 +71,7 @@ def test_the_check_of_lowering_can_fail(function, fault):
         assert_lowers(function, jnp.ones((2, 2), np.float32))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_32_bits_give_the_64_bit_search_at_ten_million_events():
     """B follows A faintly, and the gain of that edge is right far below the rounding of scores."""
     rng, size, steps = np.random.default_rng(0), 5_000_000, 10**9

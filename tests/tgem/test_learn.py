@@ -9,6 +9,8 @@ from benchmarks.networks import draw, f1, pairs_of, random_network
 from jgem import tgem
 from tests.tgem.streams import EXAMPLE_3, pairs
 
+pytestmark = pytest.mark.slow
+
 DAY = 86400
 
 

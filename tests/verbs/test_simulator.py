@@ -17,6 +17,8 @@ from jgem._status import Status
 from jgem._windows.simulate import simulate_windows
 from jgem._windows.windows import UNUSED, Windows
 
+pytestmark = pytest.mark.slow
+
 LABELS = ("A", "B", "C")
 ANY = len(LABELS)
 CAPACITY = 2**15
