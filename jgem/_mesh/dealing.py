@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Int
 
-from jgem._host import on_all_cores
+from jgem._host import full_precision, on_all_cores
 from jgem._mesh.devices import exchange
 from jgem._progress import track
 
@@ -37,7 +37,9 @@ def dealt(
         rows = np.stack(leaves)
         if mesh is not None and mesh.is_multi_process:
             by_device = rows.reshape(len(hands), len(local), *rows.shape[1:]).swapaxes(0, 1)
-            rows = exchange(by_device, mesh).swapaxes(0, 1).reshape(hands.size, *rows.shape[1:])
+            with full_precision():
+                by_device = exchange(by_device, mesh)
+            rows = by_device.swapaxes(0, 1).reshape(hands.size, *rows.shape[1:])
         return rows[: items.size]
 
     return jax.tree.map(stack, *results)
