@@ -14,6 +14,8 @@ from jgem._model import Role
 from jgem._rates.report import interval
 from jgem._search.verdicts import pair_roles
 
+pytestmark = pytest.mark.slow
+
 both_learners = pytest.mark.parametrize(
     "learn", [jgem.learn, tgem.learn], ids=["loglinear", "tgem"]
 )

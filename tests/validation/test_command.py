@@ -14,6 +14,8 @@ from validation.checks import CHECKS
 from validation.evidence import MAX_COMPARISONS, at_least, claim, control, exactly, mean, near
 from validation.figures import Panel, line, points
 
+pytestmark = pytest.mark.slow
+
 
 def sound(trial):
     draws = trial.rng.normal(size=trial.pick(200, 400))

@@ -18,6 +18,8 @@ from jgem._rates.layout import standardised
 from jgem._verbs.planting import Exposure, Staircase, Trial, plant, with_edge
 from jgem._verbs.surrogates import Surrogates
 
+pytestmark = pytest.mark.slow
+
 ALARM = 1e-4  # the chance that a statistical check here fails on correct code
 BOUND = stats.norm.isf(ALARM / 2)
 

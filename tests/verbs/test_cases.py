@@ -15,6 +15,8 @@ from jgem._context.cases import Cases
 from tests.loglinear.logs import with_context
 from tests.verbs.models import ALARM, MODELS, Z, chain, poisson
 
+pytestmark = pytest.mark.slow
+
 RATES = np.array([0.5, 1.5, 2.0])
 ENDINGS = np.repeat([[0.0], [0.25], [1.0]], 4, axis=1)  # A never ends a case, and C always does
 

@@ -13,6 +13,8 @@ from jgem._events.sources import END, LASTING, MARK, NEIGHBOURS, TWO_HOPS
 from tests.loglinear.test_knowledge import DEVICES, LENGTH, as_events, logs, models
 from tests.verbs.test_monitor import assert_same_scores, watch
 
+pytestmark = pytest.mark.slow
+
 
 def log(rows):
     return as_events(rows, dict.fromkeys(DEVICES, ((0, LENGTH),)), list(range(LENGTH)))

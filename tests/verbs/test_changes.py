@@ -13,6 +13,8 @@ from jgem import tgem
 from jgem._events.pool import on_clock, pooled
 from jgem._verbs import changes as module
 
+pytestmark = pytest.mark.slow
+
 MODEL = tgem.model(tgem.structure({"B": {"A": [1]}}, "ABC"), {"A": 1, "B": [1, 1], "C": 1})
 PARENTS = np.arange(0.5, 3000, 10)
 

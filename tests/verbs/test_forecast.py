@@ -8,6 +8,8 @@ import jgem
 from jgem._events.split import with_window
 from tests.verbs.models import ALARM, MODELS, Z, chain, each_model, poisson, stream
 
+pytestmark = pytest.mark.slow
+
 HISTORY = jgem.from_lists({"A": [9.5]}, start=0, end=10)
 
 

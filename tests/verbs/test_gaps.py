@@ -8,6 +8,8 @@ import jgem
 from jgem import par
 from tests.verbs.models import ALARM, DURATION, LABELS, MODELS, each_model, stream
 
+pytestmark = pytest.mark.slow
+
 OBSERVED = [(0, 1000), (1000.75, 2000), (3000.25, DURATION)]
 
 

@@ -14,6 +14,8 @@ from jgem._context.variables import Bins, Variable
 from tests.verbs.models import MODELS
 from tests.verbs.test_attribute import hawkes
 
+pytestmark = pytest.mark.slow
+
 
 def in_context():
     """The same windows, with tables that read the time since the start and the order of events."""

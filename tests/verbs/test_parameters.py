@@ -14,6 +14,8 @@ from jgem._files.records import flatten
 from tests.loglinear.logs import full_model, full_tgem
 from tests.verbs.models import MODELS, each_model
 
+pytestmark = pytest.mark.slow
+
 EVENTS = jgem.from_lists({"A": [1, 4], "B": [1.5, 2.5, 4.25, 9]}, start=0, end=10)
 LEARNED = dataclasses.replace(
     MODELS["par"], roles=np.ones((3, 3), np.int32), p_values=np.full((3, 3), 0.5)

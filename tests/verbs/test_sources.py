@@ -8,6 +8,8 @@ import pytest
 import jgem
 from tests.loglinear.test_knowledge import DEVICES, LENGTH, as_events, models
 
+pytestmark = pytest.mark.slow
+
 # Each is a device, a time, a label's code, a mark and a duration.
 ROWS = [
     *(("q", 5, 1, 1, math.inf), ("q", 12, 1, 1, 8), ("q", 10, 1, 1, 9)),

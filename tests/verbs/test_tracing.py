@@ -13,6 +13,8 @@ from jgem._model import as_model
 from tests.lowering import assert_lowers
 from tests.verbs.models import MODELS, each_model, stream
 
+pytestmark = pytest.mark.slow
+
 KEYS = jax.random.split(jax.random.key(0), 4)
 PARAMETERS = {"tgem": "rates", "loglinear": "weights", "par": "weights"}
 

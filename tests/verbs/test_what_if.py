@@ -13,6 +13,8 @@ from jgem._model import Role
 from jgem._verbs.what_if import _Removal
 from tests.show.models import chain, with_roles
 
+pytestmark = pytest.mark.slow
+
 DRAWS, DURATION = 400, 200
 
 
