@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jgem._cli import values
-from jgem._cli.verb import Verb
+from jgem._cli.verb import PAIRS, Verb
 from jgem._cli.verbs import VERBS
 
 MODELS = ("loglinear", "tgem", "par")
@@ -183,7 +183,6 @@ def _add_learner_options(command: ArgumentParser) -> None:
     def add(keyword: str, summary: str, **how: Any) -> None:
         group.add_argument(LEARNER_FLAGS[keyword], dest=keyword, help=summary, **how)
 
-    pair = {"action": "append", "nargs": 2, "metavar": ("PARENT", "CHILD")}
     off = {"action": "store_const", "const": False}
     add(
         "fdr",
@@ -192,8 +191,8 @@ def _add_learner_options(command: ArgumentParser) -> None:
         metavar="Q",
     )
     add("horizon", "the longest lag to look at", type=values.positive, metavar="LAG")
-    add("forbidden", "rule out an edge; may be repeated", **pair)
-    add("required", "keep an edge; may be repeated", **pair)
+    add("forbidden", "rule out an edge; may be repeated", **PAIRS)
+    add("required", "keep an edge; may be repeated", **PAIRS)
     add("self_loops", "no label is its own parent", **off)
     add("acyclic", "no path of edges leads back to its start", action="store_const", const=True)
     add(

@@ -24,6 +24,10 @@ class Option(NamedTuple):
     role: Literal["value", "log", "output"] = "value"
 
 
+# How argparse reads an option that names an edge, and may be repeated.
+PAIRS: dict[str, Any] = {"action": "append", "nargs": 2, "metavar": ("PARENT", "CHILD")}
+
+
 def option(
     flag: str,
     metavar: str,

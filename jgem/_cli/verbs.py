@@ -5,7 +5,7 @@ from typing import Any
 
 import jgem
 from jgem._cli import values
-from jgem._cli.verb import Option, Verb, fields, option
+from jgem._cli.verb import PAIRS, Option, Verb, fields, option
 
 SEED = option("--seed", "N", "default 0", type=values.whole)
 IN_SEQUENCE = option("--in", "SEQUENCE", "the sequence, if there are several", "sequence")
@@ -175,12 +175,7 @@ WHAT_IF = Verb(
     [
         option("--duration", "T", "in the model's unit", type=values.positive, required=True),
         option("--without", "LABEL", "may be repeated", "labels", action="append"),
-        Option(
-            "--without-edge",
-            "may be repeated",
-            "edges",
-            {"metavar": ("PARENT", "CHILD"), "nargs": 2, "action": "append"},
-        ),
+        Option("--without-edge", "may be repeated", "edges", PAIRS),
         option("--draws", "N", "how many simulations; default 1000", type=values.count),
         option("--level", "SHARE", "the intervals' probability; default 0.95", type=values.share),
         SEED,
@@ -245,12 +240,7 @@ AUDIT = Verb(
             type=values.positive,
             action="append",
         ),
-        Option(
-            "--pair",
-            "plant only this edge; may be repeated",
-            "pairs",
-            {"metavar": ("PARENT", "CHILD"), "nargs": 2, "action": "append"},
-        ),
+        Option("--pair", "plant only this edge; may be repeated", "pairs", PAIRS),
         option("--power", "SHARE", "how often it must be found; default 0.8", type=values.share),
         SEED,
     ],
